@@ -1,0 +1,26 @@
+package diag
+
+// Codes for a history that cannot be read.
+const (
+	InputEmpty     Code = "input-empty"
+	InputBinary    Code = "input-binary"
+	InputMalformed Code = "input-malformed"
+	InputTooDeep   Code = "input-too-deep"
+	InputOversize  Code = "input-oversize"
+	FormatUnknown  Code = "format-unknown"
+)
+
+var inputEntries = []Entry{
+	{InputEmpty, ClassInput, "the input holds no history",
+		"Pass a request body, an array of messages, JSON Lines, or an agent's session file."},
+	{InputBinary, ClassInput, "the input is not text",
+		"Pass a JSON or JSON Lines file; unpack it first if it is an archive."},
+	{InputMalformed, ClassInput, "the input is not well formed",
+		"Fix it at the place named, then run again."},
+	{InputTooDeep, ClassInput, "the input is nested too deeply",
+		"Flatten or remove the value at the place named."},
+	{InputOversize, ClassInput, "the input is larger than compactx reads",
+		"Split the history; docs/configuration.md lists the limits."},
+	{FormatUnknown, ClassInput, "the input is JSON, but not a history in a known format",
+		"Pass OpenAI Chat, OpenAI Responses or Anthropic messages, or a session of DSH, Claude Code, Codex or pi."},
+}

@@ -1,0 +1,26 @@
+package diag
+
+// Codes of the journal and the stores that hold it.
+const (
+	JournalFailed  Code = "journal-failed"
+	JournalCorrupt Code = "journal-corrupt"
+	JournalTooNew  Code = "journal-too-new"
+	StoreFull      Code = "store-full"
+	StoreReadOnly  Code = "store-read-only"
+	Fenced         Code = "fenced"
+)
+
+var storeEntries = []Entry{
+	{JournalFailed, ClassPersistence, "the journal could not be read or written",
+		"Check that --store can be reached, then run again."},
+	{JournalCorrupt, ClassPersistence, "the journal is damaged",
+		"`compactx audit --verify` says where. Move the store aside, or pass another --store."},
+	{JournalTooNew, ClassPersistence, "the journal was written by a later release",
+		"Upgrade compactx, or pass another --store."},
+	{StoreFull, ClassPersistence, "the disk that holds the store is full",
+		"Free some space, or pass another --store."},
+	{StoreReadOnly, ClassPersistence, "the store cannot be written",
+		"Fix its permissions, or pass another --store."},
+	{Fenced, ClassBusy, "another owner took over the history after this one's lease ran out",
+		"The new owner closes the transaction. Run again if the history is still too large."},
+}

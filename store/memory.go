@@ -1,0 +1,109 @@
+// Package store holds the journal that lives in memory. Its subpackages hold
+// the durable ones, and the sources that are stored in files.
+package store
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn"
+)
+
+// Memory is a journal that lasts as long as its process. It suits a history
+// that does too. The zero value is empty and ready to use.
+type Memory struct {
+	mu      sync.Mutex
+	markers []marker.Marker
+	chains  map[string]*chain
+}
+
+// A chain is what Memory knows of one source.
+type chain struct {
+	epoch   uint64
+	owned   bool
+	markers []int // indexes into Memory.markers
+}
+
+// Acquire implements [txn.Journal].
+func (j *Memory) Acquire(_ context.Context, source string) (txn.Lease, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	c := j.chains[source]
+	if c == nil {
+		if j.chains == nil {
+			j.chains = map[string]*chain{}
+		}
+		c = &chain{}
+		j.chains[source] = c
+	}
+	if c.owned {
+		return nil, diag.New(diag.Busy, "")
+	}
+	c.owned = true
+	c.epoch++
+	return &memoryLease{j, c, c.epoch}, nil
+}
+
+// Read implements [marker.Reader].
+func (j *Memory) Read(_ context.Context, q marker.Query) iter.Seq2[marker.Marker, error] {
+	return func(yield func(marker.Marker, error) bool) {
+		for _, m := range j.selected(q) {
+			if !q.WithText {
+				m.Text = ""
+			}
+			if !yield(m, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (j *Memory) selected(q marker.Query) []marker.Marker {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var selected []marker.Marker
+	for i := len(j.markers) - 1; i >= 0 && (q.Last <= 0 || len(selected) < q.Last); i-- {
+		m := &j.markers[i]
+		if q.Matches(*m) && (!q.Unclosed || j.chains[m.Source].last() == i) {
+			selected = append(selected, *m)
+		}
+	}
+	slices.Reverse(selected)
+	return selected
+}
+
+func (c *chain) last() int { return c.markers[len(c.markers)-1] }
+
+type memoryLease struct {
+	journal *Memory
+	chain   *chain
+	epoch   uint64
+}
+
+func (l *memoryLease) Epoch() uint64 { return l.epoch }
+
+func (l *memoryLease) held() bool { return l.chain.owned && l.chain.epoch == l.epoch }
+
+func (l *memoryLease) Append(_ context.Context, m marker.Marker) error {
+	l.journal.mu.Lock()
+	defer l.journal.mu.Unlock()
+	if !l.held() || m.Seq != uint64(len(l.chain.markers))+1 {
+		return diag.New(diag.Fenced, "")
+	}
+	l.chain.markers = append(l.chain.markers, len(l.journal.markers))
+	l.journal.markers = append(l.journal.markers, m)
+	return nil
+}
+
+func (l *memoryLease) Release(context.Context) error {
+	l.journal.mu.Lock()
+	defer l.journal.mu.Unlock()
+	if l.held() {
+		l.chain.owned = false
+	}
+	return nil
+}

@@ -1,0 +1,58 @@
+package plan
+
+import (
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/marker"
+)
+
+// A Route is a model, the account that pays for it, and its limits.
+type Route struct {
+	Provider string // "openai", "extractive" and so on
+	Model    string
+	// Account tells payers apart, so that one's summaries never serve another.
+	// It covers the endpoint, is not a secret, and is journaled only inside digests.
+	Account string
+
+	Format string // the name of the history.Format that it can replay, or ""
+	Images bool   // the model reads images
+	Limits guard.Limits
+	Price  *Price // nil if unknown
+}
+
+// A Price is in US dollars for a million tokens.
+type Price struct{ Input, Output float64 }
+
+// Cost returns what a call of this size costs at list price, or nil if p is nil.
+func (p *Price) Cost(inputTokens, outputTokens int) *float64 {
+	if p == nil {
+		return nil
+	}
+	return new((p.Input*float64(inputTokens) + p.Output*float64(outputTokens)) / 1e6)
+}
+
+// A Request is what one call sends. Its text is valid UTF-8.
+//
+// A transcript request has no Replay: send System as the system prompt, then
+// one user message of Images and Prompt, and offer no tools.
+//
+// A replay request is in the route's own format. Send Replay's head and tools,
+// then Lead as a user message unless it is empty, then the Raw of Replay's
+// messages, then Prompt as a user message.
+type Request struct {
+	Purpose         marker.Purpose
+	MaxOutputTokens int
+
+	System string
+	Images []string // data URLs, in the order that Prompt mentions them
+	Prompt string   // it ends with the directive
+
+	Replay *history.History
+	Lead   string
+
+	// The rest is the same material before it was rendered, for summarisers
+	// that do not prompt a model.
+	Summaries []string          // of earlier parts of the span, in order
+	Messages  []history.Message // what follows them; the first and last may be pieces
+	AimTokens int               // how long the summary should be at most
+}
