@@ -1,0 +1,137 @@
+// Package responses reads and writes the input items of OpenAI's Responses API.
+//
+// A request's instructions are not an item there. In a history's Head they are
+// {"instructions":TEXT}, which Decode reads as a system message.
+package responses
+
+import (
+	"strings"
+
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/dialect"
+	"github.com/compactx/compactx/internal/jsontree"
+)
+
+// Format is the format named "responses".
+var Format history.Format = format{}
+
+type format struct{}
+
+func (format) Name() string { return "responses" }
+
+func (format) Itemized() bool { return true }
+
+func (f format) Decode(raw []byte) (history.Message, error) { return dialect.Decode(f, raw) }
+
+// EncodeText writes an item in full, as Codex reads no shorter form.
+func (format) EncodeText(role history.Role, text string) []byte {
+	kind := "input_text"
+	if role == history.Assistant {
+		kind = "output_text"
+	}
+	raw := jsontree.AppendString([]byte(`{"type":"message","role":`), string(role))
+	raw = append(raw, `,"content":[{"type":"`+kind+`","text":`...)
+	return append(jsontree.AppendString(raw, text), `}]}`...)
+}
+
+func (format) Unbind(raw []byte) []byte { return raw }
+
+func (format) Claims(v jsontree.Value) bool {
+	if v.Get("role").Exists() {
+		// Anthropic's replies also have the type "message", but hold other blocks.
+		return v.Get("type").Is("message") && v.Get("content").IsString() ||
+			dialect.HasBlock(v, "input_text", "output_text", "input_image", "input_file")
+	}
+	kind := v.Get("type").Text()
+	return v.Get("call_id").Exists() || v.Get("encrypted_content").Exists() ||
+		kind == "reasoning" && v.Get("summary").IsArray() || kind == "web_search_call" || kind == "item_reference"
+}
+
+func (format) Read(v jsontree.Value) (history.Message, error) {
+	b := dialect.Builder{Role: history.Assistant, Block: block}
+	switch kind := v.Get("type").Text(); {
+	case kind == "" && v.Get("instructions").Exists():
+		b.Role = history.System
+		b.Content(v.Get("instructions"))
+	case kind == "" && v.Get("id").Exists() && !v.Get("role").Exists(), kind == "item_reference":
+		b.Attachment(v) // only the provider has the item
+	case kind == "", kind == "message":
+		var err error
+		if b.Role, err = dialect.Speaker(v); err != nil {
+			return history.Message{}, err
+		}
+		b.Content(v.Get("content"))
+	default:
+		item(&b, kind, v)
+	}
+	return b.Message(v), nil
+}
+
+// item reads what is not a message. Whatever the tool, a call that the client
+// must answer has a call_id, and a call that the server ran has none.
+func item(b *dialect.Builder, kind string, v jsontree.Value) {
+	id := v.Get("call_id")
+	tool, isCall := strings.CutSuffix(kind, "_call")
+	switch {
+	case kind == "reasoning":
+		b.Add(reasoning(v))
+	case kind == "compaction", kind == "compaction_summary":
+		b.Add(history.Part{Kind: history.SealedSummary, OpaqueBytes: len(v.Get("encrypted_content").Raw())})
+	case isCall && id.Exists():
+		if name := v.Get("name"); name.IsString() {
+			tool = name.Text()
+		}
+		b.Call(id.Text(), tool, v.Get("arguments").Or(v.Get("input")).Or(v.Get("action")).Or(v.Get("operation")).Or(v))
+	case kind == "mcp_approval_request":
+		b.Call(v.Get("id").Text(), v.Get("name").Text(), v.Get("arguments"))
+	case kind == "mcp_approval_response":
+		b.Role = history.Tool
+		b.Result(v.Get("approval_request_id").Text(), v, false)
+	case strings.HasSuffix(kind, "_output") && id.Exists(), kind == "local_shell_call_output":
+		b.Role = history.Tool
+		b.Result(id.Or(v.Get("id")).Text(), v.Get("output").Or(v), v.Get("status").Is("failed"))
+	default:
+		if role := v.Get("role"); role.Is("system") || role.Is("developer") {
+			b.Role = history.System
+		}
+		b.Unknown(v)
+	}
+}
+
+func reasoning(v jsontree.Value) history.Part {
+	var texts []string
+	known := true
+	for _, list := range [...]jsontree.Value{v.Get("summary"), v.Get("content")} {
+		if list.Exists() && !list.IsArray() {
+			known, texts = false, append(texts, dialect.Readable(list))
+		}
+		for entry := range list.Items() {
+			kind, text := entry.Get("type"), entry.Get("text")
+			known = known && text.IsString() && (kind.Is("summary_text") || kind.Is("reasoning_text") || kind.Is("text"))
+			texts = append(texts, dialect.Readable(text.Or(entry)))
+		}
+	}
+	part := history.Part{Kind: history.Reasoning, Text: strings.Join(texts, "\n\n")}
+	if sealed := v.Get("encrypted_content"); sealed.Exists() && !sealed.Is("") {
+		// Clients commonly drop the status of an item that they send back.
+		status := v.Get("status")
+		part.Kind, part.OpaqueBytes = history.SealedReasoning, len(sealed.Raw())
+		part.Unfinished = !known || !sealed.IsString() || status.Exists() && !status.Is("completed")
+	}
+	return part
+}
+
+func block(b *dialect.Builder, v jsontree.Value) {
+	switch v.Get("type").Text() {
+	case "input_text", "output_text", "text":
+		b.Text(v.Get("text"))
+	case "refusal":
+		b.Text(v.Get("refusal"))
+	case "input_image", "computer_screenshot":
+		b.Image(v.Get("image_url").Text())
+	case "input_file", "input_audio":
+		b.Attachment(v)
+	default:
+		b.Unknown(v)
+	}
+}

@@ -1,0 +1,127 @@
+// Package jsontree reads JSON of a loosely known shape in one pass.
+//
+// Parsing records where each value lies and decodes nothing, so a reader pays
+// only for the strings that it asks for, and can splice the original bytes.
+// Lone surrogates, which JavaScript hosts write, read as U+FFFD. Of two
+// members with one name, the last counts.
+package jsontree
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/cockroachdb/errors"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/compactx/compactx/diag"
+)
+
+// The limits on what is parsed.
+const (
+	MaxBytes  = 1 << 30
+	MaxValues = 1 << 25 // names of members included
+	MaxDepth  = 512
+)
+
+// A tree lists the values of a text in the order that they start. In an
+// object, names and values alternate.
+type tree struct {
+	data  []byte
+	nodes []node
+}
+
+type node struct {
+	start, end int32 // in data
+	next       int32 // the first node that is not inside this one
+}
+
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
+// Parse reads one JSON value. The value refers to data, which must not change.
+func Parse(data []byte) (Value, error) {
+	values, err := ParseAll(data)
+	switch {
+	case err != nil:
+		return Value{}, err
+	case len(values) == 0:
+		return Value{}, diag.New(diag.InputEmpty, "")
+	case len(values) > 1:
+		return Value{}, diag.New(diag.InputMalformed, "%s: a second JSON value follows the first", values[1].Place())
+	}
+	return values[0], nil
+}
+
+// ParseAll reads a sequence of JSON values, such as JSON Lines.
+func ParseAll(data []byte) ([]Value, error) {
+	if len(data) > MaxBytes {
+		return nil, diag.New(diag.InputOversize, "%d bytes, and the limit is %d", len(data), MaxBytes)
+	}
+	d := decoders.Get().(*jsontext.Decoder)
+	// A decoder reads a bytes.Buffer in place.
+	d.Reset(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	defer func() {
+		d.Reset(new(bytes.Buffer))
+		decoders.Put(d)
+	}()
+
+	t := &tree{data: data, nodes: make([]node, 0, 32)}
+	var roots []Value
+	var open []int // the objects and arrays that have not ended
+	for end := 0; ; {
+		start := end
+		for start < len(data) && separates[data[start]] {
+			start++
+		}
+		token, err := d.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, malformed(data, start, err)
+		}
+		end = int(d.InputOffset())
+
+		kind := token.Kind()
+		if kind == '}' || kind == ']' {
+			n := &t.nodes[open[len(open)-1]]
+			n.end, n.next, open = int32(end), int32(len(t.nodes)), open[:len(open)-1]
+			continue
+		}
+		if len(open) == 0 {
+			roots = append(roots, Value{t, int32(len(t.nodes))})
+		}
+		if kind == '{' || kind == '[' {
+			open = append(open, len(t.nodes))
+		}
+		t.nodes = append(t.nodes, node{int32(start), int32(end), int32(len(t.nodes) + 1)})
+		if len(open) > MaxDepth {
+			return nil, diag.New(diag.InputTooDeep, "%s: more than %d levels", Place(data, start), MaxDepth)
+		}
+		if len(t.nodes) > MaxValues {
+			return nil, diag.New(diag.InputOversize, "%s: more than %d JSON values", Place(data, start), MaxValues)
+		}
+	}
+}
+
+// separates holds the bytes that may stand between two tokens.
+var separates = [256]bool{' ': true, '\t': true, '\r': true, '\n': true, ',': true, ':': true}
+
+// malformed words the error anew, as the decoder's own quotes the input.
+func malformed(data []byte, offset int, err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return diag.Wrap(err, diag.InputMalformed, "%s: the JSON is cut short", Place(data, len(data)))
+	}
+	if syntax := (*jsontext.SyntacticError)(nil); errors.As(err, &syntax) {
+		offset = min(int(syntax.ByteOffset), len(data))
+	}
+	return diag.Wrap(err, diag.InputMalformed, "%s: this is not valid JSON", Place(data, offset))
+}
+
+// Place words an offset in data as a line and a column.
+func Place(data []byte, offset int) string {
+	before := data[:offset]
+	line := before[bytes.LastIndexByte(before, '\n')+1:]
+	return fmt.Sprintf("line %d, column %d", bytes.Count(before, []byte{'\n'})+1, utf8.RuneCount(line)+1)
+}
