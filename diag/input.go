@@ -10,6 +10,14 @@ const (
 	FormatUnknown  Code = "format-unknown"
 )
 
+// Codes for a file that cannot be written safely.
+const (
+	VersionUnsupported Code = "version-unsupported"
+	SessionOpen        Code = "session-open"
+	SessionSuperseded  Code = "session-superseded"
+	SessionAmbiguous   Code = "session-ambiguous"
+)
+
 var inputEntries = []Entry{
 	{InputEmpty, ClassInput, "the input holds no history",
 		"Pass a request body, an array of messages, JSON Lines, or an agent's session file."},
@@ -23,4 +31,13 @@ var inputEntries = []Entry{
 		"Split the history; docs/configuration.md lists the limits."},
 	{FormatUnknown, ClassInput, "the input is JSON, but not a history in a known format",
 		"Pass OpenAI Chat, OpenAI Responses or Anthropic messages, or a session of DSH, Claude Code, Codex or pi."},
+
+	{VersionUnsupported, ClassInput, "the session is in a version of its format that compactx does not handle",
+		"Use a later compactx; docs/sessions.md lists the versions."},
+	{SessionOpen, ClassBusy, "another program has the session open",
+		"Quit that program, then run again; or write a copy with -o."},
+	{SessionSuperseded, ClassInput, "the agent has moved this session to another file",
+		"Pass the file named, or the session's id."},
+	{SessionAmbiguous, ClassUsage, "more than one session has that id",
+		"Pass more of the id, or the path that `compactx sessions --json` gives."},
 }

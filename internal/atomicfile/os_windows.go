@@ -1,0 +1,9 @@
+package atomicfile
+
+import "io/fs"
+
+// Windows cannot sync a folder, and a new file takes its folder's access rules.
+
+func (osFS) SyncDir(string) error { return nil }
+
+func chown(File, fs.FileInfo) error { return nil }

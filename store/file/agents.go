@@ -1,0 +1,8 @@
+package file
+
+import (
+	"github.com/compactx/compactx/history/agentlog"
+)
+
+// agents are asked in turn whether a file is their log.
+var agents = []agentlog.Agent{}

@@ -1,0 +1,127 @@
+package file
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/errors"
+	"github.com/shirou/gopsutil/v4/process"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/atomicfile"
+)
+
+// startSlack allows for the coarse start times that systems report.
+const startSlack = 2 * time.Second
+
+// Claim finds out whether Apply could write, so that nothing is spent on a
+// result that it would refuse. In place, it returns [diag.SessionOpen] if an
+// agent has the session open, and holds that agent's own lock until Close.
+// Apply makes the same checks.
+func (s *Source) Claim(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stream != nil {
+		return nil
+	}
+	release, err := s.exclude(ctx)
+	if err != nil {
+		return err
+	}
+	release()
+	return s.read(ctx, func(f *opened, c *content) error {
+		if err := s.claim(ctx, c); err != nil {
+			return err
+		}
+		if s.InPlace() && !writersLeave(f.handle, writerWait) {
+			return f.heldOpen()
+		}
+		return nil
+	})
+}
+
+func (s *Source) claim(ctx context.Context, c *content) error {
+	if !s.InPlace() {
+		return nil
+	}
+	// A rename would replace even a file that its user may not write.
+	probe, err := os.OpenFile(s.target, os.O_WRONLY, 0)
+	if err != nil {
+		return diag.Wrap(err, diag.WriteFailed, "%s", s.target)
+	}
+	_ = probe.Close()
+	if c.log == nil {
+		return nil
+	}
+	guard, err := c.log.Guard()
+	if err != nil {
+		return err
+	}
+	if guard.Lock != "" && s.unlock == nil {
+		if s.unlock, err = atomicfile.TryLock(guard.Lock); errors.Is(err, atomicfile.ErrLocked) {
+			return diag.New(diag.SessionOpen, "%s is locked", guard.Lock)
+		} else if err != nil {
+			return diag.Wrap(err, diag.WriteFailed, "%s", guard.Lock)
+		}
+	}
+	for _, holder := range guard.Holders {
+		if alive(ctx, holder) {
+			return diag.New(diag.SessionOpen, "%s, process %d", c.kind, holder.PID)
+		}
+	}
+	if guard.Runs == nil || s.closed {
+		return nil
+	}
+	return noneRuns(ctx, c.kind, guard.Runs)
+}
+
+func alive(ctx context.Context, holder agentlog.Holder) bool {
+	p, err := process.NewProcessWithContext(ctx, int32(holder.PID))
+	if err != nil {
+		return false
+	}
+	started, err := p.CreateTimeWithContext(ctx)
+	return err != nil || time.UnixMilli(started).Before(holder.At.Add(startSlack))
+}
+
+// noneRuns returns [diag.SessionOpen] if this user is running the agent.
+func noneRuns(ctx context.Context, agent string, runs func(args []string) bool) error {
+	const hint = "Quit %s, then run again; or pass --closed if this session is not the one that it has open."
+	pids, err := process.PidsWithContext(ctx)
+	if err != nil {
+		return diag.Wrap(err, diag.SessionOpen, "cannot tell whether %s is running", agent).WithHint(hint, agent)
+	}
+	for _, pid := range pids {
+		p := process.Process{Pid: pid}
+		if args, _ := p.CmdlineSliceWithContext(ctx); !runs(args) {
+			continue
+		}
+		if users, err := p.UidsWithContext(ctx); err != nil || slices.Contains(users, uint32(os.Getuid())) {
+			return diag.New(diag.SessionOpen, "%s is running as process %d, and does not say which session it has", agent, pid).WithHint(hint, agent)
+		}
+	}
+	return nil
+}
+
+// shell writes a command for a person to paste. Its words come from a log, so
+// each is quoted.
+func shell(command agentlog.Command) string {
+	line := quote(command.Args...)
+	if command.Dir == "" || line == "" {
+		return line
+	}
+	return quote("cd", command.Dir) + " && " + line
+}
+
+func quote(args ...string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i], _ = syntax.Quote(strings.ReplaceAll(arg, "\x00", ""), syntax.LangBash) // which can quote all else
+	}
+	return strings.Join(words, " ")
+}

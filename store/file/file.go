@@ -1,0 +1,141 @@
+// Package file makes a file a source for the engine: a request body, an array
+// or JSON Lines of messages, or the session log of a coding agent. It tells
+// which from the content.
+//
+// Every change is written to a new file that then takes the old one's name, so
+// a crash leaves one or the other. A log's new file is the old one's bytes
+// followed by the agent's own kind of compaction records.
+package file
+
+import (
+	"context"
+	"io"
+	"sync"
+
+	"github.com/compactx/compactx/internal/atomicfile"
+	"github.com/compactx/compactx/txn"
+)
+
+// Standard is the path that stands for standard input or output.
+const Standard = "-"
+
+// Options say where a [Source] writes. The zero value changes the file in
+// place and keeps nothing for undo.
+type Options struct {
+	// Output is the path to write the result to, leaving the input alone. Only
+	// its owner can read the file.
+	Output string
+	// Stdin and Stdout are what [Standard] stands for; by default, the process's.
+	Stdin  io.Reader
+	Stdout io.Writer
+	// KeepDir is the folder that keeps what each compaction removed from its
+	// file. Restore needs it, and so does Replaced unless the file is a log.
+	KeepDir string
+	// Closed says that no agent has the session open. It matters only for
+	// agents that give no sign of that themselves.
+	Closed bool
+}
+
+// A Source is a file that holds a history. It is safe for concurrent use.
+type Source struct {
+	id     string
+	in     input
+	target string // the file to write; empty if that is a stream, or there is none
+	stream *stream
+	closed bool
+	keep   keep
+	fs     atomicfile.FS
+
+	mu     sync.Mutex
+	last   *content     // the latest that was read
+	unlock func() error // of the agent's lock, while it is held
+}
+
+var _ txn.Archive = (*Source)(nil)
+
+// Open returns the source at path. It reads only a stream at once; a file's
+// content is first looked at by Snapshot.
+func Open(path string, opts Options) (*Source, error) {
+	in, err := openInput(path, opts.Stdin)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{in: in, target: in.path, closed: opts.Closed, keep: keep(opts.KeepDir), fs: atomicfile.OS}
+	if opts.Output != "" {
+		if s.target, s.stream, err = openOutput(opts.Output, opts.Stdout); err != nil {
+			return nil, err
+		}
+	}
+	if s.id = s.target; s.id == "" {
+		s.id, err = in.digest()
+	}
+	return s, err
+}
+
+// ID implements [txn.Source]. It is the absolute path of the file that Apply
+// writes, or else a digest of the input.
+func (s *Source) ID() string { return s.id }
+
+// InPlace reports whether Apply changes the file that was opened.
+func (s *Source) InPlace() bool { return s.target != "" && s.target == s.in.path }
+
+// Snapshot implements [txn.Source]. It parses the file only if a byte of it
+// has changed since the last time.
+func (s *Source) Snapshot(ctx context.Context) (snapshot txn.Snapshot, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err = s.read(ctx, func(_ *opened, c *content) error {
+		snapshot = txn.Snapshot{History: c.history, Generation: s.stream.tag() + c.stamp.String()}
+		return nil
+	})
+	return snapshot, err
+}
+
+// Kind names the agent whose log the file is, or else the format of its
+// messages. It is empty until the file has been read.
+func (s *Source) Kind() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.last == nil {
+		return ""
+	}
+	return s.last.kind
+}
+
+// Resume returns the shell command that carries on the session that Apply
+// writes. It is empty unless the file has been read and is an agent's log.
+func (s *Source) Resume() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.last == nil || s.last.log == nil || s.target == "" {
+		return ""
+	}
+	return shell(s.last.log.Resume(s.target))
+}
+
+// Close releases the agent's lock, if [Source.Claim] took it.
+func (s *Source) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unlock == nil {
+		return nil
+	}
+	unlock := s.unlock
+	s.unlock = nil
+	return unlock()
+}
+
+// read calls use with the input as it is now.
+func (s *Source) read(ctx context.Context, use func(*opened, *content) error) error {
+	f, err := s.in.open()
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	c, err := load(ctx, f.File, s.last)
+	if err != nil {
+		return err
+	}
+	s.last = c
+	return use(f, c)
+}
