@@ -7,6 +7,7 @@ const (
 	JournalTooNew  Code = "journal-too-new"
 	StoreFull      Code = "store-full"
 	StoreReadOnly  Code = "store-read-only"
+	StoreMissing   Code = "store-missing"
 	Fenced         Code = "fenced"
 )
 
@@ -21,6 +22,8 @@ var storeEntries = []Entry{
 		"Free some space, or pass another --store."},
 	{StoreReadOnly, ClassPersistence, "the store cannot be written",
 		"Fix its permissions, or pass another --store."},
+	{StoreMissing, ClassPersistence, "there is no store to read",
+		"Pass the --store that was used to compact."},
 	{Fenced, ClassBusy, "another owner took over the history after this one's lease ran out",
 		"The new owner closes the transaction. Run again if the history is still too large."},
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
 )
@@ -77,6 +78,23 @@ func (j *Memory) selected(q marker.Query) []marker.Marker {
 }
 
 func (c *chain) last() int { return c.markers[len(c.markers)-1] }
+
+// Purge deletes the text that p selects, and returns how many markers lost theirs.
+func (j *Memory) Purge(_ context.Context, p marker.Purge) (int, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	purged := 0
+	for i := range j.markers {
+		m := &j.markers[i]
+		selected := (p.Source == "" || m.Source == p.Source) && (p.Before.IsZero() || m.Time.Before(p.Before))
+		committing := m.Event == fsm.Decide && j.chains[m.Source].last() == i
+		if selected && !committing && m.Text != "" {
+			m.Text = ""
+			purged++
+		}
+	}
+	return purged, nil
+}
 
 type memoryLease struct {
 	journal *Memory
