@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cockroachdb/errors"
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/compactx/compactx/diag"
@@ -38,6 +39,8 @@ type node struct {
 	next       int32 // the first node that is not inside this one
 }
 
+var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // Parse reads one JSON value. The value refers to data, which must not change.
@@ -61,7 +64,7 @@ func ParseAll(data []byte) ([]Value, error) {
 	}
 	d := decoders.Get().(*jsontext.Decoder)
 	// A decoder reads a bytes.Buffer in place.
-	d.Reset(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	d.Reset(bytes.NewBuffer(data), lenient)
 	defer func() {
 		d.Reset(new(bytes.Buffer))
 		decoders.Put(d)

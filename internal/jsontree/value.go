@@ -79,7 +79,11 @@ func (v Value) Text() string {
 	if !v.IsString() {
 		return ""
 	}
-	raw := v.Raw()
+	return Unquote(v.Raw())
+}
+
+// Unquote returns the text of a valid JSON string, as valid UTF-8.
+func Unquote(raw []byte) string {
 	if inner := raw[1 : len(raw)-1]; bytes.IndexByte(inner, '\\') < 0 && utf8.Valid(inner) {
 		return string(inner)
 	}

@@ -9,10 +9,15 @@ func AppendString(dst []byte, text string) []byte {
 	return dst
 }
 
-// AppendCompact appends v without white space, needless escapes or lone surrogates.
+// AppendCompact appends the JSON value raw without white space, needless
+// escapes or lone surrogates.
+func AppendCompact(dst, raw []byte) ([]byte, error) {
+	return jsontext.AppendFormat(dst, raw, lenient)
+}
+
+// AppendCompact appends v as the function of that name does.
 func (v Value) AppendCompact(dst []byte) []byte {
-	// A value that was parsed with these options cannot fail to be formatted.
-	dst, _ = jsontext.AppendFormat(dst, v.Raw(), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	dst, _ = AppendCompact(dst, v.Raw()) // what was parsed is valid
 	return dst
 }
 

@@ -1,0 +1,54 @@
+// Package wire speaks the providers' protocols: it writes a request's body,
+// reads a reply and names a refusal. It makes no connection and holds no key.
+package wire
+
+import (
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/history/anthropic"
+	"github.com/compactx/compactx/history/openai"
+	"github.com/compactx/compactx/history/responses"
+	"github.com/compactx/compactx/internal/jsontree"
+)
+
+// A Protocol is one way of asking a model for a reply.
+type Protocol struct {
+	Format history.Format
+	Path   string // of its endpoint, below a base URL as its vendor's SDK takes one
+
+	// open writes what is particular to the protocol, and opens the list of messages.
+	open func(b *body, head []history.Message, outputCap int)
+	// image writes one content block, and textType is the type of a text block.
+	image    func(b *body, url string)
+	textType string
+	noTools  string // the tool_choice that forbids every tool
+
+	// absorb takes one event of a stream, or a whole reply. It reports whether
+	// the value was of this protocol.
+	absorb func(c *collector, v jsontree.Value) bool
+}
+
+// The protocols.
+var (
+	Chat = &Protocol{
+		Format: openai.Format, Path: "chat/completions",
+		open: openChat, image: chatImage, textType: "text", noTools: `"none"`, absorb: absorbChat,
+	}
+	Responses = &Protocol{
+		Format: responses.Format, Path: "responses",
+		open: openResponses, image: responsesImage, textType: "input_text", noTools: `"none"`, absorb: absorbResponses,
+	}
+	Messages = &Protocol{
+		Format: anthropic.Format, Path: "v1/messages",
+		open: openMessages, image: messagesImage, textType: "text", noTools: `{"type":"none"}`, absorb: absorbMessages,
+	}
+)
+
+// Named returns the protocol whose format has the given name, or nil.
+func Named(name string) *Protocol {
+	for _, p := range [...]*Protocol{Chat, Responses, Messages} {
+		if p.Format.Name() == name {
+			return p
+		}
+	}
+	return nil
+}
