@@ -15,9 +15,9 @@ const (
 
 // A Meter estimates tokens. It counts a sample of each kind of text that it
 // meets with the o200k tokenizer, and scales a quick guess for the rest, so
-// one meter should see a whole history. Metadata that no model reads costs nothing,
-// nor does sealed content. The zero value is ready to use. It is not safe for
-// concurrent use.
+// one meter should see a whole history. Metadata that no model reads costs
+// nothing, nor does sealed content. The zero value is ready to use. It is not
+// safe for concurrent use.
 type Meter struct{ text tokens.Meter }
 
 // Text estimates a text.

@@ -133,6 +133,7 @@ type Call struct {
 // is the marker's Text.
 type Decision struct {
 	Replacement history.Replacement `json:"replacement,omitzero"`
+	SpanTokens  int                 `json:"span_tokens,omitzero"`
 	Target      int                 `json:"target,omitzero"` // the window that the result fits
 	Unread      Unread              `json:"unread,omitzero"`
 	Reused      int                 `json:"reused,omitzero"` // summaries that earlier transactions paid for

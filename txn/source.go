@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 )
 
@@ -126,3 +127,12 @@ type preview struct {
 func (p preview) ID() string { return p.id }
 
 func (preview) Apply(context.Context, history.Replacement) error { return nil }
+
+// absent stands in for a source of which only the ID is known.
+type absent string
+
+func (a absent) ID() string { return string(a) }
+
+func (absent) Snapshot(context.Context) (Snapshot, error) { return Snapshot{}, diag.SourceUnreadable }
+
+func (absent) Apply(context.Context, history.Replacement) error { return diag.SourceUnreadable }

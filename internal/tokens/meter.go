@@ -19,10 +19,10 @@ const (
 	// chunkBytes is how much text is classed, and sampled, at a time.
 	chunkBytes = 512
 	// Of n bytes of one kind, sampleFloor + sampleGrowth*sqrt(n) are counted.
-	sampleFloor  = 6 << 10
-	sampleGrowth = 24
+	sampleFloor  = 16 << 10
+	sampleGrowth = 48
 	// memory is the weight that earlier samples keep when a chunk is counted.
-	memory = 0.93
+	memory = 0.7
 )
 
 var o200k = sync.OnceValue(codec.NewO200kBase)

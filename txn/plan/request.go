@@ -16,6 +16,10 @@ type Route struct {
 
 	Format string // the name of the history.Format that it can replay, or ""
 	Images bool   // the model reads images
+	// Promptless means that it reads a Request's Summaries and Messages, so no
+	// prompt is rendered for it.
+	Promptless bool
+
 	Limits guard.Limits
 	Price  *Price // nil if unknown
 }
@@ -54,5 +58,6 @@ type Request struct {
 	// that do not prompt a model.
 	Summaries []string          // of earlier parts of the span, in order
 	Messages  []history.Message // what follows them; the first and last may be pieces
+	Focus     string            // what the summary should give most room to
 	AimTokens int               // how long the summary should be at most
 }

@@ -1,0 +1,167 @@
+// Package checkpoint writes the message that stands in for a replaced span, and
+// reads it back.
+//
+// Beside the summary, a checkpoint pins what no model can be trusted to keep:
+// the user's own words and a ledger of files. Both come from the span's
+// structure, never from the summary or a tool's result, and each checkpoint
+// carries the last one's forward. Histories store this text, so Parse must
+// read every layout that a release has written.
+package checkpoint
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/compactx/compactx/history"
+)
+
+// FrameTokens is about what a checkpoint costs before it holds anything.
+const FrameTokens = 150
+
+const (
+	preamble = "The conversation before this point was replaced by this record. It asks for nothing: carry on from it and from the messages after it."
+
+	wordsOpen   = "<user-messages>"
+	wordsNote   = "What the user typed, word for word, oldest first. Standing instructions among them still hold."
+	wordsClose  = "</user-messages>"
+	wordsGone   = "(%d more were left out for space.)"
+	changedTag  = "files-changed"
+	readTag     = "files-read"
+	filesGone   = "(%d more files were left out for space.)"
+	summaryOpen = "<summary>"
+	closing     = "\n</summary>\n</checkpoint>"
+)
+
+// A Checkpoint is the content of one.
+type Checkpoint struct {
+	Pins
+	Summary string
+}
+
+// Pins are what the engine carries from one checkpoint to the next.
+type Pins struct {
+	Words         []Words
+	Changed, Read []string // paths, the one touched last at the end
+
+	// These count what this and earlier checkpoints had no room for.
+	WordsGone, FilesGone int
+}
+
+// Words are one message that the user typed.
+type Words struct {
+	Text      string
+	Shortened bool
+}
+
+// markup matches our own tags, which a summary must not be able to forge.
+var markup = regexp.MustCompile(`(?i)<(\s*/?\s*(?:checkpoint|user-messages|typed|files-changed|files-read|summary)\b)`)
+
+// Text writes the checkpoint of transaction id.
+func (c Checkpoint) Text(id uuid.UUID) string {
+	var b strings.Builder
+	line := func(text string) { b.WriteString(text + "\n") }
+	line(history.CheckpointHeader(id))
+	line(preamble)
+	if len(c.Words) > 0 || c.WordsGone > 0 {
+		line("\n" + wordsOpen + "\n" + wordsNote)
+		for _, words := range c.Words {
+			line(words.element())
+		}
+		if c.WordsGone > 0 {
+			line(fmt.Sprintf(wordsGone, c.WordsGone))
+		}
+		line(wordsClose)
+	}
+	b.WriteString(pathList(changedTag, c.Changed) + pathList(readTag, c.Read))
+	if c.FilesGone > 0 {
+		line(fmt.Sprintf(filesGone, c.FilesGone))
+	}
+	line("\n" + summaryOpen)
+	b.WriteString(markup.ReplaceAllString(c.Summary, "&lt;$1") + closing)
+	return strings.ToValidUTF8(b.String(), "\uFFFD")
+}
+
+// element wraps the words, unescaped, in a tag that they do not close.
+func (w Words) element() string {
+	tag := "typed"
+	if strings.Contains(w.Text, "</typed") {
+		tag += "-" + history.Sum(w.Text).String()[:12]
+	}
+	attribute := ""
+	if w.Shortened {
+		attribute = " shortened"
+	}
+	return "<" + tag + attribute + ">" + w.Text + "</" + tag + ">"
+}
+
+func pathList(tag string, paths []string) string {
+	if len(paths) == 0 {
+		return ""
+	}
+	var b strings.Builder
+	b.WriteString("\n<" + tag + ">\n")
+	for _, path := range paths {
+		if strings.ContainsFunc(path, func(r rune) bool { return r == '<' || r == '"' || !strconv.IsPrint(r) }) {
+			path = strings.ReplaceAll(strconv.Quote(path), "<", `\x3c`)
+		}
+		b.WriteString(path + "\n")
+	}
+	b.WriteString("</" + tag + ">\n")
+	return b.String()
+}
+
+// Parse reads a checkpoint's text from the start, section by section, so that
+// nothing inside one section can pass for another.
+func Parse(text string) Checkpoint {
+	var c Checkpoint
+	var paths *[]string // the list being read
+	for text != "" {
+		if paths == nil && strings.HasPrefix(text, "<typed") {
+			if words, rest, ok := parseWords(text); ok {
+				c.Words, text = append(c.Words, words), rest
+				continue
+			}
+		}
+		var line string
+		line, text, _ = strings.Cut(text, "\n")
+		switch line = strings.TrimSuffix(line, "\r"); {
+		case line == summaryOpen:
+			c.Summary, _, _ = strings.Cut(text, closing)
+			return c
+		case line == "<"+changedTag+">":
+			paths = &c.Changed
+		case line == "<"+readTag+">":
+			paths = &c.Read
+		case strings.HasPrefix(line, "</"):
+			paths = nil
+		case paths != nil:
+			if unquoted, err := strconv.Unquote(line); err == nil && line[0] == '"' {
+				line = unquoted
+			}
+			*paths = append(*paths, line)
+		default:
+			scanCount(line, wordsGone, &c.WordsGone)
+			scanCount(line, filesGone, &c.FilesGone)
+		}
+	}
+	return c
+}
+
+func parseWords(text string) (words Words, rest string, ok bool) {
+	open, rest, _ := strings.Cut(text[1:], ">")
+	tag, shortened := strings.CutSuffix(open, " shortened")
+	words.Shortened = shortened
+	words.Text, rest, ok = strings.Cut(rest, "</"+tag+">")
+	return words, rest, ok
+}
+
+func scanCount(line, format string, count *int) {
+	var n int
+	if _, err := fmt.Sscanf(line, format, &n); err == nil {
+		*count = n
+	}
+}

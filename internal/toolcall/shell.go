@@ -1,0 +1,124 @@
+package toolcall
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+)
+
+// A script past either limit is not plain, and the parser recurses on nesting.
+const (
+	maxScriptBytes    = 256 << 10
+	maxScriptBrackets = 4096
+)
+
+// parseShell finds the files that a script plainly reads or changes: those that
+// well-known commands and redirections name with no variable or glob.
+func parseShell(script string) Action {
+	s := shell{Action: Action{Command: script}}
+	if len(script) > maxScriptBytes || strings.Count(script, "(")+strings.Count(script, "{") > maxScriptBrackets {
+		return s.Action
+	}
+	file, err := syntax.NewParser().Parse(strings.NewReader(script), "")
+	if err != nil {
+		return s.Action
+	}
+	syntax.Walk(file, func(node syntax.Node) bool {
+		switch node := node.(type) {
+		case *syntax.CallExpr:
+			s.run(node.Args)
+		case *syntax.Redirect:
+			if node.Op == syntax.RdrOut || node.Op == syntax.AppOut || node.Op == syntax.RdrAll {
+				s.Changed = s.add(s.Changed, literal(node.Word))
+			}
+		}
+		return true
+	})
+	return s.Action
+}
+
+type shell struct {
+	Action
+	dir string // where the script has changed directory to
+}
+
+func (s *shell) run(words []*syntax.Word) {
+	var flags, operands []string
+	for _, word := range words {
+		if text := literal(word); strings.HasPrefix(text, "-") {
+			flags = append(flags, text)
+		} else {
+			operands = append(operands, text)
+		}
+	}
+	if len(operands) > 1 && operands[0] == "git" && (operands[1] == "mv" || operands[1] == "rm") {
+		operands = operands[1:]
+	}
+	if len(operands) < 2 {
+		return
+	}
+	program, files, last := path.Base(operands[0]), operands[1:], operands[len(operands)-1]
+	switch program {
+	case "cd":
+		s.dir = s.resolve(last)
+	case "cat", "head", "tail", "less", "nl":
+		s.Read = s.add(s.Read, files...)
+	case "rm", "mv", "touch", "tee":
+		s.Changed = s.add(s.Changed, files...)
+	case "cp":
+		s.Changed = s.add(s.Changed, last)
+	case "sed":
+		if len(files) < 2 {
+			return // a script and no file
+		}
+		if slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "-i") }) {
+			s.Changed = s.add(s.Changed, last)
+		} else {
+			s.Read = s.add(s.Read, last)
+		}
+	}
+}
+
+func (s *shell) add(paths []string, names ...string) []string {
+	for _, name := range names {
+		count := strings.Trim(name, "+0123456789") == "" // as in head -n 20
+		if !count && !strings.HasPrefix(name, "/dev/") {
+			paths = append(paths, s.resolve(name))
+		}
+	}
+	return paths
+}
+
+func (s *shell) resolve(name string) string {
+	if s.dir == "" || path.IsAbs(name) || strings.HasPrefix(name, "~") {
+		return name
+	}
+	return path.Join(s.dir, name)
+}
+
+// literal returns the text of a word, or "" if the shell would expand it.
+func literal(word *syntax.Word) string {
+	var text strings.Builder
+	for _, part := range word.Parts {
+		switch part := part.(type) {
+		case *syntax.Lit:
+			if strings.ContainsAny(part.Value, `*?[{\`) {
+				return ""
+			}
+			text.WriteString(part.Value)
+		case *syntax.SglQuoted:
+			text.WriteString(part.Value)
+		case *syntax.DblQuoted:
+			inner := literal(&syntax.Word{Parts: part.Parts})
+			if inner == "" {
+				return ""
+			}
+			text.WriteString(inner)
+		default:
+			return ""
+		}
+	}
+	return text.String()
+}

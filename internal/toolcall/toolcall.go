@@ -1,0 +1,94 @@
+// Package toolcall works out what an agent's tool call does, from the names and
+// arguments that coding agents commonly give their tools.
+package toolcall
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/compactx/compactx/history"
+)
+
+// An Action is what a call does, as far as it is plain.
+type Action struct {
+	Command string // the shell command that it runs, if any
+	Read    []string
+	Changed []string
+}
+
+// arguments are those that matter here. Names match whatever their case and underscores.
+type arguments struct {
+	Path         string  `json:"path"`
+	FilePath     string  `json:"file_path"`
+	File         string  `json:"file"`
+	Filename     string  `json:"filename"`
+	TargetFile   string  `json:"target_file"`
+	NotebookPath string  `json:"notebook_path"`
+	Command      command `json:"command"`
+	Cmd          command `json:"cmd"`
+	Input        string  `json:"input"`
+	Patch        string  `json:"patch"`
+	PatchText    string  `json:"patch_text"`
+}
+
+// A command is given as a script, or as the arguments of a program.
+type command string
+
+func (c *command) UnmarshalJSON(data []byte) error {
+	var argv []string
+	if json.Unmarshal(data, &argv) != nil {
+		return json.Unmarshal(data, (*string)(c), jsontext.AllowInvalidUTF8(true))
+	}
+	if len(argv) == 3 && (argv[1] == "-c" || argv[1] == "-lc") {
+		argv = argv[2:]
+	}
+	*c = command(strings.Join(argv, " "))
+	return nil
+}
+
+var (
+	changingTool = regexp.MustCompile(`(?i)edit|write|create|replace|patch|insert|append|delete|remove|save`)
+	readingTool  = regexp.MustCompile(`(?i)read|view|open|^cat$`)
+	patchHeader  = regexp.MustCompile(`(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$`)
+)
+
+// Parse returns what call does.
+func Parse(call history.Part) Action {
+	if !strings.HasPrefix(strings.TrimSpace(call.Text), "{") {
+		return Action{Changed: patched(call.Text)} // a tool that takes free text
+	}
+	var args arguments
+	// Models write broken arguments too. What was decoded before the fault still counts.
+	_ = json.Unmarshal([]byte(call.Text), &args, json.MatchCaseInsensitiveNames(true),
+		jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
+	path := cmp.Or(args.FilePath, args.Path, args.NotebookPath, args.TargetFile, args.Filename, args.File)
+	script := string(cmp.Or(args.Command, args.Cmd))
+	switch {
+	case path != "" && script != "view" && changingTool.MatchString(call.Name):
+		return Action{Changed: []string{path}}
+	case path != "" && (script == "view" || readingTool.MatchString(call.Name)):
+		return Action{Read: []string{path}}
+	case script != "":
+		action := parseShell(script)
+		action.Changed = slices.Concat(action.Changed, patched(script))
+		return action
+	}
+	return Action{Changed: patched(cmp.Or(args.Input, args.Patch, args.PatchText))}
+}
+
+// patched returns the files that a patch in apply_patch's notation changes.
+func patched(text string) (paths []string) {
+	if !strings.Contains(text, "*** Begin Patch") {
+		return nil
+	}
+	for _, match := range patchHeader.FindAllStringSubmatch(text, -1) {
+		paths = append(paths, match[1])
+	}
+	return paths
+}

@@ -1,0 +1,185 @@
+package extractive
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/checkpoint"
+	"github.com/compactx/compactx/internal/excerpt"
+	"github.com/compactx/compactx/internal/toolcall"
+)
+
+// How much is quoted, in bytes.
+const (
+	shortItem   = 110
+	mediumItem  = 200
+	longItem    = 400
+	lastAnswer  = 2400
+	errorSearch = 2 << 10 // at each end of a command's output
+
+	lastCalls = 5
+)
+
+var (
+	decisionCues = excerpt.Cues{
+		"decided", "decision", "we will use", "we'll use", "i'll use", "instead of", "root cause", "the cause",
+		"the problem is", "the problem was", "the issue is", "the issue was", "the bug is", "the fix", "turns out",
+		"chose", "agreed", "决定", "原因",
+	}
+	errorCues = excerpt.Cues{
+		"error:", "error ts", "error[", "fatal:", "panic:", "--- fail", "fail:", "failed:", "traceback", "exception:",
+		"command not found", "no such file", "permission denied", "exited with code",
+	}
+	// browsing commands change nothing, and what they showed is stale by now.
+	browsing = []string{"ls", "cat", "head", "tail", "grep", "rg", "find", "wc", "pwd", "echo", "sed -n", "nl", "tree",
+		"git status", "git diff", "git log", "git show"}
+)
+
+// read takes notes on messages.
+func (n *notes) read(messages []history.Message) {
+	var request, answer string
+	for _, m := range messages {
+		for _, part := range m.Parts {
+			switch {
+			case part.Kind == history.Checkpoint:
+				n.absorb(checkpoint.Parse(part.Text).Summary)
+			case part.Kind == history.Context && (excerpt.Cues{"summary", "summarized"}).In(excerpt.Start(part.Text, longItem)):
+				n.absorb(part.Text)
+			case part.Kind != history.Text || strings.TrimSpace(part.Text) == "":
+			case m.Role == history.User:
+				request, answer = part.Text, ""
+				n.add(requests, strings.ReplaceAll(excerpt.Line(part.Text, shortItem), arrow, " -> "))
+			case m.Role == history.Assistant:
+				answer = part.Text
+				n.conclude(excerpt.Line(withoutMarkup(excerpt.Start(answer, 2*longItem)), mediumItem))
+				n.readDecisions(answer)
+			}
+		}
+	}
+	calls := n.readCalls(toolcall.Exchanges(messages))
+	if request != "" || answer != "" {
+		n.readLatest(request, answer, calls)
+	}
+}
+
+var markup = strings.NewReplacer("**", "", "```", "", "\n### ", "\n", "\n## ", "\n")
+
+func withoutMarkup(text string) string { return markup.Replace("\n" + text) }
+
+func (n *notes) readDecisions(text string) {
+	if !decisionCues.In(text) {
+		return
+	}
+	for sentence := range excerpt.Sentences(withoutMarkup(text)) {
+		complete := !strings.HasSuffix(sentence, ":") && !strings.HasSuffix(sentence, "?") && len(sentence) > 40
+		if complete && decisionCues.In(sentence) {
+			n.add(decisions, excerpt.Line(strings.TrimLeft(sentence, "-* "), longItem))
+		}
+	}
+}
+
+// readCalls notes commands, errors and the to-do list, and returns a line for each of the last calls.
+func (n *notes) readCalls(exchanges []toolcall.Exchange) (last []string) {
+	for i, e := range exchanges {
+		action := toolcall.Parse(e.Call)
+		name := e.Call.Name + " " + excerpt.Line(cmp.Or(strings.Join(slices.Concat(action.Changed, action.Read), " "), e.Call.Text), shortItem)
+		runs := action.Command != "" && !browses(action.Command)
+		if action.Command != "" {
+			name = "`" + excerpt.Line(withoutCd(action.Command), shortItem) + "`"
+		}
+		reason := ""
+		if e.Result.Failed || runs {
+			reason = errorLine(e.Result)
+		}
+		if reason != "" {
+			n.add(failures, name+": "+reason)
+			name += " (failed)"
+		}
+		if runs {
+			n.add(commands, name)
+		}
+		if items := todoItems(e.Call); items != nil {
+			n[todo] = items
+		}
+		if i >= len(exchanges)-lastCalls {
+			last = append(last, name)
+		}
+	}
+	return last
+}
+
+func withoutCd(command string) string {
+	if _, rest, ok := strings.Cut(command, "&& "); ok && strings.HasPrefix(command, "cd ") {
+		return rest
+	}
+	return command
+}
+
+func browses(command string) bool {
+	command = withoutCd(command) + " "
+	return !strings.Contains(command, " > ") &&
+		slices.ContainsFunc(browsing, func(program string) bool { return strings.HasPrefix(command, program+" ") })
+}
+
+// errorLine returns the line that says why a call failed, or "" if it seems not to have.
+func errorLine(result history.Part) string {
+	text := result.Text
+	if len(text) > 2*errorSearch {
+		text = text[:errorSearch] + "\n" + text[len(text)-errorSearch:]
+	}
+	if errorCues.In(text) {
+		for line := range strings.Lines(text) {
+			if errorCues.In(line) {
+				return excerpt.Line(line, mediumItem)
+			}
+		}
+	}
+	if result.Failed {
+		return cmp.Or(excerpt.Line(text, mediumItem), "no output")
+	}
+	return ""
+}
+
+// todoItems reads the list that a call to a planning tool sets.
+func todoItems(call history.Part) (items []string) {
+	if name := strings.ToLower(call.Name); !strings.Contains(name, "todo") && !strings.Contains(name, "plan") {
+		return nil
+	}
+	type item struct {
+		Content string `json:"content"`
+		Step    string `json:"step"`
+		Status  string `json:"status"`
+	}
+	var list struct {
+		Todos []item `json:"todos"`
+		Plan  []item `json:"plan"`
+	}
+	if json.Unmarshal([]byte(call.Text), &list) != nil {
+		return nil
+	}
+	for _, it := range slices.Concat(list.Todos, list.Plan) {
+		items = append(items, excerpt.Line("["+it.Status+"] "+cmp.Or(it.Content, it.Step), mediumItem))
+	}
+	return items
+}
+
+func (n *notes) readLatest(request, answer string, calls []string) {
+	n[latest] = nil
+	if request != "" {
+		n.add(latest, "Last request: "+excerpt.Line(request, longItem))
+	}
+	if calls != nil {
+		n.add(latest, "Last tool calls: "+strings.Join(calls, "; "))
+	}
+	label := "The assistant said last: "
+	for line := range strings.Lines(withoutMarkup(excerpt.Start(answer, lastAnswer))) {
+		if line = excerpt.Line(strings.TrimPrefix(strings.TrimSpace(line), "- "), longItem); line != "" {
+			n.add(latest, label+line)
+			label = ""
+		}
+	}
+}

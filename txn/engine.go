@@ -1,0 +1,87 @@
+// Package txn compacts a history as one durable transaction.
+//
+// The host owns its messages and the engine owns the bracket around them. A
+// host supplies a [Source], a [Summarizer] and a [Journal], and calls
+// [Engine.Compact]. The history then changes once, or not at all.
+package txn
+
+import (
+	"context"
+
+	"github.com/compactx/compactx/diag"
+)
+
+// An Engine compacts sources with one summariser. It holds no state of its own,
+// so it is safe for concurrent use, and cheap to make for each route.
+type Engine struct {
+	journal    Journal
+	summarizer Summarizer
+}
+
+// New returns an engine.
+func New(journal Journal, summarizer Summarizer) (*Engine, error) {
+	if journal == nil || summarizer == nil {
+		return nil, diag.New(diag.InvalidOption, "an engine needs a journal and a summariser")
+	}
+	if summarizer.Route().Limits.Window <= 0 {
+		return nil, diag.New(diag.WindowUnknown, "the summariser's route has none")
+	}
+	return &Engine{journal, summarizer}, nil
+}
+
+// Compact replaces the oldest messages of src with one checkpoint. It first
+// finishes any transaction on src that an earlier owner left open.
+//
+// With a nil error, the history was compacted or there was nothing to do.
+// With [diag.CommitUnknown] it may have been; call Compact again to find out.
+// With any other error it is as it was. Every error is a [*diag.Error], and
+// the result describes the transaction even then.
+func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result, error) {
+	route := e.summarizer.Route()
+	if err := opts.validate(); err != nil {
+		return refused(err)
+	}
+	if opts.Consent != nil {
+		if err := opts.Consent.Spend(src.ID(), route.Model); err != nil {
+			return refused(err)
+		}
+	}
+	return own(ctx, e.journal, src, opts.reporter(), func(o *owner) (Result, error) {
+		c, err := e.prepare(ctx, src, opts)
+		if err != nil {
+			return refused(err)
+		}
+		if c.idle {
+			return o.idle(c.plan.Tokens), nil
+		}
+		return c.run(ctx, o.begin(opts.Proof, route.Account))
+	})
+}
+
+// Plan says what Compact would do now. It makes no call and writes nothing. If
+// Compact would refuse, Plan returns that error with as much of the plan as
+// there is.
+func (e *Engine) Plan(ctx context.Context, src Source, opts Options) (Plan, error) {
+	if err := opts.validate(); err != nil {
+		return Plan{}, err
+	}
+	if opts.Consent != nil {
+		if err := opts.Consent.Covers(src.ID(), e.summarizer.Route().Model); err != nil {
+			return Plan{}, err
+		}
+	}
+	c, err := e.prepare(ctx, src, opts)
+	if err != nil {
+		return Plan{}, err
+	}
+	return c.plan, c.refusal
+}
+
+// snapshot reads a source, and names the failure if it cannot.
+func snapshot(ctx context.Context, src Source) (Snapshot, error) {
+	s, err := src.Snapshot(ctx)
+	if err != nil {
+		return Snapshot{}, diag.Or(err, diag.SourceUnreadable)
+	}
+	return s, nil
+}

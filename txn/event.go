@@ -1,0 +1,52 @@
+package txn
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/compactx/compactx/fsm"
+	"github.com/compactx/compactx/marker"
+)
+
+// An Event is a transition that has been journaled. Its marker has no Text.
+type Event struct {
+	marker.Marker
+	// Done summaries have been written, of Total that are expected. Total
+	// changes when the plan does.
+	Done, Total int
+}
+
+// A reporter tells a host of transitions.
+type reporter struct {
+	observer func(Event)
+	logger   *slog.Logger
+}
+
+func (r reporter) report(ctx context.Context, e Event) {
+	e.Text = ""
+	level, attrs := slog.LevelDebug, []slog.Attr{
+		slog.String("txn", e.Txn.String()), slog.String("source", e.Source), slog.String("state", string(e.State)),
+	}
+	switch {
+	case e.Plan != nil:
+		level = slog.LevelInfo
+		attrs = append(attrs, slog.String("strategy", e.Plan.Strategy), slog.String("model", e.Plan.Model),
+			slog.Int("tokens", e.Plan.Tokens), slog.Int("planned_calls", e.Plan.Calls), slog.Int("max_calls", e.Plan.Budget))
+	case e.Call != nil:
+		attrs = append(attrs, slog.Int("call", e.Call.Number), slog.String("purpose", string(e.Call.Purpose)),
+			slog.String("range", e.Call.Range.String()), slog.Int("tokens", e.Call.Input.Tokens), slog.Int("bytes", e.Call.Input.Bytes))
+		if e.Event == fsm.Settle {
+			attrs = append(attrs, slog.Int64("millis", e.Call.Millis), slog.String("code", string(e.Call.Code)))
+		}
+	case e.Outcome != nil && e.Outcome.Code != "":
+		level = slog.LevelWarn
+		attrs = append(attrs, slog.Int("calls", e.Outcome.Calls), slog.String("code", string(e.Outcome.Code)))
+	case e.Outcome != nil:
+		level = slog.LevelInfo
+		attrs = append(attrs, slog.Int("calls", e.Outcome.Calls), slog.Int("tokens", e.Outcome.TokensAfter))
+	}
+	r.logger.LogAttrs(ctx, level, "compaction "+string(e.Event), attrs...)
+	if r.observer != nil {
+		r.observer(e)
+	}
+}

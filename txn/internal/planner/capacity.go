@@ -1,0 +1,126 @@
+package planner
+
+import (
+	"math"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/marker"
+)
+
+const (
+	// Calls are filled to these shares of their limits. Token estimates come
+	// from samples, and the bytes of a piece are interpolated.
+	tokenFill = 0.95
+	byteFill  = 0.98
+
+	// minRoom is the least content for which a call is worth making.
+	minRoomTokens, minRoomBytes = 2 * minSummaryTokens, 2 << 10
+	// maxRatio is past any real tokenizer, even one that takes a byte at a time.
+	maxRatio = 8
+	// maxCap is as far as a cut reply's cap is raised.
+	maxCap = 20_000
+	// templateTokens is about what a provider adds to a request of any size.
+	templateTokens = 32
+)
+
+// ours converts the provider's tokens to our own.
+func (p *Planner) ours(tokens int) int { return int(float64(tokens) / p.ratio) }
+
+// theirs converts our tokens to the provider's.
+func (p *Planner) theirs(tokens int) int { return int(math.Ceil(float64(tokens) * p.ratio)) }
+
+// room returns how much content a call with the given output cap can hold.
+func (p *Planner) room(outputCap int) guard.Size {
+	limits := p.Route.Limits
+	ceiling := limits.Ceiling(outputCap)
+	room := guard.Size{
+		Tokens: min(int(float64(p.ours(limits.InputBudget(outputCap)))*tokenFill), int(float64(p.ours(ceiling.Tokens))*tokenFill)-p.prompt.Tokens),
+		Bytes:  int(float64(ceiling.Bytes)*byteFill) - p.prompt.Bytes,
+	}
+	if p.sealed {
+		room = room.Minus(p.head)
+	}
+	room.Tokens = min(room.Tokens, p.bound)
+	return room
+}
+
+// checkRoom fails if a call can hold next to nothing.
+func (p *Planner) checkRoom() error {
+	least, room := guard.Size{Tokens: minRoomTokens, Bytes: minRoomBytes}, p.room(p.outputCap())
+	switch {
+	case least.Within(room):
+		return nil
+	case p.sealed && least.Within(room.Plus(p.head)):
+		return diag.New(diag.HeadTooLarge, "they take %d of the summariser's tokens", p.theirs(p.head.Tokens)).
+			WithHint("Encrypted reasoning is replayed with the head and tools. Use a larger summariser, or --visible-history.")
+	}
+	return diag.New(diag.InputTooLarge, "the limits leave %d tokens and %d bytes for history", max(0, room.Tokens), max(0, room.Bytes)).
+		WithHint("Raise --context-window, --max-input-tokens or --max-body-bytes, or lower --summary-tokens.")
+}
+
+func (p *Planner) fits(job Job) bool { return job.content.Within(p.room(job.Cap)) }
+
+// StillFits reports whether a job is worth sending after what has been learned
+// since it was planned. A small correction only eats into its margin.
+func (p *Planner) StillFits(job Job) bool {
+	room := p.room(job.Cap)
+	room.Tokens = min(p.bound, int(float64(room.Tokens)/tokenFill))
+	return job.content.Within(room)
+}
+
+// Mergeable reports whether a later call could read a summary.
+func (p *Planner) Mergeable(summary string) bool {
+	return p.summarySize(summary).Within(p.room(p.outputCap()))
+}
+
+// Raise returns the job with its output cap doubled, as far as the route and
+// the job's own input allow.
+func (p *Planner) Raise(job Job) Job {
+	raised := job
+	raised.Cap = p.Route.Limits.Cap(max(job.Cap, min(2*job.Cap, maxCap)))
+	if p.fits(raised) {
+		return raised
+	}
+	return job
+}
+
+// Calibrate corrects estimates from what a provider counted for a call.
+//
+// It only ever raises them, as a count that is too low is what a provider that
+// drops input reports. A small call says too little to go by.
+func (p *Planner) Calibrate(call marker.Call) {
+	implausible := call.Code == "" && call.Counted > p.Route.Limits.Window
+	if call.Estimate <= 0 || call.Counted < min(call.Ceiling.Tokens/4, 2000) || implausible {
+		return
+	}
+	if ratio := float64(call.Counted-templateTokens) / float64(call.Estimate); ratio > p.ratio {
+		p.ratio = min(ratio, maxRatio)
+	}
+}
+
+// Overflowed learns from a call that was too large, so that nothing as large
+// is sent again. limit is the one that the provider named, or 0.
+func (p *Planner) Overflowed(job Job, call marker.Call, limit int) {
+	limits := &p.Route.Limits
+	switch {
+	case call.Code == diag.InputDropped:
+		limits.MaxInputTokens = min(call.Counted, call.Ceiling.Tokens)
+	case call.Code == diag.BodyTooLarge:
+		limits.MaxBodyBytes = min(limits.Ceiling(0).Bytes, call.Input.Bytes/2+p.prompt.Bytes)
+	case limit > 0 && limit != limits.MaxInputTokens:
+		limits.Window = min(limits.Window, limit)
+	}
+	if job.Purpose == marker.PurposeFinal && len(job.Inputs) == 0 {
+		p.Divide = true
+	}
+	job.Cap = min(job.Cap, p.outputCap())
+	if !p.Fold && !p.fits(job) {
+		return
+	}
+	half := job.content.Tokens / 2
+	if p.Fold {
+		half = max(half, p.largestUnit().Tokens) + p.partAim(1)
+	}
+	p.bound = min(p.bound, half)
+}

@@ -1,0 +1,198 @@
+package planner
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/checkpoint"
+)
+
+// Shares of the target window.
+const (
+	keepShare = 0.16
+	pinShare  = 0.10
+	// fillShare is the most that the result fills. Agents compact again at
+	// 80% or so, and the session needs room to go on.
+	fillShare = 0.75
+)
+
+const (
+	maxPinTokens = 20_000
+	// untargetedKeep is the tail of a history whose window nobody knows.
+	untargetedKeep = 20_000
+	// minSummaryTokens is the least room in which a summary is worth asking for.
+	minSummaryTokens = 100
+)
+
+// A layout divides the target window, in our own tokens.
+type layout struct {
+	window  int
+	summary int
+	pins    int
+	keep    int // the tail that is wanted
+	maxTail int // the tail that there is room for
+}
+
+// TargetWindow returns the window that the result must fit, or 0 for none.
+func (p *Planner) TargetWindow() int {
+	if window := cmp.Or(p.Target, p.Route.Limits.Window); window < guard.Unlimited {
+		return window
+	}
+	return 0
+}
+
+// targetRatio returns the target model's tokens to one of ours. What the
+// summariser's provider counted tells of it only if they are the same model.
+func (p *Planner) targetRatio() float64 {
+	if p.Target == 0 || p.Target == p.Route.Limits.Window || p.history.Model == p.Route.Model {
+		return p.ratio
+	}
+	return 1
+}
+
+func (p *Planner) inTarget(tokens int) int { return int(math.Ceil(float64(tokens) * p.targetRatio())) }
+
+func (p *Planner) layout() layout {
+	window, keep := float64(guard.Unlimited), untargetedKeep
+	if target := p.TargetWindow(); target > 0 {
+		window = float64(target) / p.targetRatio()
+		keep = int(window * keepShare)
+	}
+	head := float64(p.head.Tokens + checkpoint.FrameTokens)
+	free := int(max(window*fillShare-head, (window-head)/2))
+	l := layout{
+		window:  int(window),
+		summary: min(p.ours(p.outputCap())/2, free/3),
+		pins:    min(cmp.Or(p.Pins, min(maxPinTokens, int(window*pinShare))), free/3),
+	}
+	l.maxTail = free - l.summary - l.pins
+	l.keep = min(cmp.Or(p.Keep, keep), l.maxTail)
+	return l
+}
+
+// Select chooses the span. It returns false if compacting would gain nothing.
+func (p *Planner) Select() (worthwhile bool, err error) {
+	l := p.layout()
+	p.end = p.tailStart(l.keep)
+	fixed := p.head.Tokens + checkpoint.FrameTokens + minSummaryTokens
+	fits := p.head.Tokens+p.tokensFrom(0) <= l.window
+	switch {
+	case fits && p.freshTokens() < p.worth(l):
+		return false, nil
+	case fixed > l.window:
+		return false, diag.New(diag.HeadTooLarge, "they take %d tokens of %d", p.inTarget(p.head.Tokens), p.TargetWindow())
+	case fixed+p.tokensFrom(p.end) > l.window:
+		return false, diag.New(diag.IndivisibleUnit, "the last tool call, which awaits a result, takes %d tokens", p.inTarget(p.tokensFrom(p.end))).
+			WithHint("Add the call's result or remove the call, or raise --target-window.")
+	}
+	return true, p.checkReasoning()
+}
+
+// worth returns the least new content that is worth a checkpoint. After a
+// checkpoint it is more, so that a compacted history is left alone even if its
+// tail measures a little differently the next time.
+func (p *Planner) worth(l layout) int {
+	if _, compacted := p.history.Checkpoint(); compacted {
+		return max(2*checkpoint.FrameTokens, l.keep/4)
+	}
+	return 2 * checkpoint.FrameTokens
+}
+
+// freshTokens returns the tokens of the span that are not an earlier checkpoint.
+func (p *Planner) freshTokens() int {
+	if _, compacted := p.history.Checkpoint(); compacted && p.end > 0 {
+		return p.measured.Tokens(1, p.end)
+	}
+	return p.measured.Tokens(0, p.end)
+}
+
+func (p *Planner) tokensFrom(message int) int {
+	return p.measured.Tokens(message, len(p.history.Messages))
+}
+
+// tailStart returns where the longest tail within keep tokens starts. A tail
+// holds no unit that a provider would reject, and always holds an open one.
+func (p *Planner) tailStart(keep int) int {
+	start := len(p.history.Messages)
+	for _, unit := range slices.Backward(p.units) {
+		if !unit.Open && (unit.Flawed || p.tokensFrom(unit.Start) > keep) {
+			break
+		}
+		start = unit.Start
+	}
+	return start
+}
+
+// refitTail gives the span more of the tail if what was learned about the
+// target leaves no room for it.
+func (p *Planner) refitTail() {
+	if l := p.layout(); p.tokensFrom(p.end) > l.maxTail {
+		p.end = max(p.end, p.tailStart(l.keep))
+	}
+}
+
+// checkReasoning fails closed where consent is to cover reasoning that we do not understand.
+func (p *Planner) checkReasoning() error {
+	for i, m := range p.history.Messages[:p.end] {
+		if p.VisibleOnly && slices.ContainsFunc(m.Parts, func(part history.Part) bool { return part.Unfinished }) {
+			return diag.New(diag.ReasoningUnknown, "in message %d", i)
+		}
+	}
+	return nil
+}
+
+// A Span describes what is replaced, in the target model's tokens.
+type Span struct {
+	Messages, Tokens         int
+	HeadTokens               int
+	TailMessages, TailTokens int
+	BoundParts               int // in the tail
+}
+
+// Span returns the span as it stands.
+func (p *Planner) Span() Span {
+	s := Span{
+		Messages:     p.end,
+		Tokens:       p.inTarget(p.measured.Tokens(0, p.end)),
+		HeadTokens:   p.inTarget(p.head.Tokens),
+		TailMessages: len(p.history.Messages) - p.end,
+		TailTokens:   p.inTarget(p.tokensFrom(p.end)),
+	}
+	for _, m := range p.history.Messages[p.end:] {
+		for _, part := range m.Parts {
+			if part.Bound {
+				s.BoundParts++
+			}
+		}
+	}
+	return s
+}
+
+// Total returns the tokens of the whole history.
+func (s Span) Total() int { return s.HeadTokens + s.Tokens + s.TailTokens }
+
+// Assemble makes the checkpoint from the summary of the whole span. It fails if
+// the result would be no smaller, or would not fit.
+func (p *Planner) Assemble(id uuid.UUID, summary string) (history.Replacement, checkpoint.Report, error) {
+	l, span := p.layout(), p.Span()
+	summaryTokens := p.meter.Count(summary)
+	spare := l.window - p.head.Tokens - p.tokensFrom(p.end) - checkpoint.FrameTokens - summaryTokens
+	// Pins must not be what keeps a checkpoint from being smaller than its span.
+	saved := p.measured.Tokens(0, p.end) - p.freshTokens()/2 - checkpoint.FrameTokens - summaryTokens
+	budget := max(0, min(l.pins, spare*9/10, max(saved, minSummaryTokens/2)))
+
+	pins, report := checkpoint.Gather(p.history.Messages[:p.end]).Fit(budget)
+	text := checkpoint.Checkpoint{Pins: pins, Summary: summary}.Text(id)
+	r := history.Replacement{
+		ID: id, Count: p.end, Digest: p.history.Digest(p.end), Checkpoint: text, Model: p.Route.Model,
+		TokensBefore: span.Total(),
+		TokensAfter:  span.HeadTokens + p.inTarget(history.MessageTokens+p.meter.Count(text)) + span.TailTokens,
+	}
+	return r, report, guard.Shrink(r.TokensBefore, r.TokensAfter, p.TargetWindow())
+}

@@ -1,0 +1,96 @@
+package transcript
+
+import (
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/tokens"
+)
+
+// Measured is a list of messages whose every part has been priced once, so that
+// any range of them weighs the same each time it is asked for.
+type Measured struct {
+	Messages []history.Message
+
+	parts  [][]measuredPart
+	before []int // before[i] is the tokens of Messages[:i]
+}
+
+type measuredPart struct {
+	tokens.Profile
+	lines *lines // of a result, once it has been searched for repeats
+}
+
+// Measure prices messages as a [history.Meter] does.
+func Measure(messages []history.Message) *Measured {
+	m := &Measured{
+		Messages: messages,
+		parts:    make([][]measuredPart, len(messages)),
+		before:   make([]int, len(messages)+1),
+	}
+	var meter tokens.Meter
+	for i, message := range messages {
+		total := history.MessageTokens
+		m.parts[i] = make([]measuredPart, len(message.Parts))
+		for j, part := range message.Parts {
+			m.parts[i][j].Profile = meter.Profile(part.Text)
+			total += m.parts[i][j].Tokens() + part.FixedTokens()
+		}
+		m.before[i+1] = m.before[i] + total
+	}
+	return m
+}
+
+// Tokens returns the tokens of Messages[from:to].
+func (m *Measured) Tokens(from, to int) int { return m.before[to] - m.before[from] }
+
+// Part returns the profile of a part's text.
+func (m *Measured) Part(message, part int) tokens.Profile { return m.parts[message][part].Profile }
+
+// A Piece is the stretch of one part's text that lies in a range.
+type Piece struct {
+	history.Position // of its first byte
+	End              int
+}
+
+// Pieces yields the parts in r, cut to it.
+func (m *Measured) Pieces(r history.Range) func(yield func(Piece, *history.Part) bool) {
+	return func(yield func(Piece, *history.Part) bool) {
+		for at := r.From; at.Compare(r.To) < 0; at = (history.Position{Message: at.Message + 1}) {
+			parts := m.Messages[at.Message].Parts
+			for ; at.Part < len(parts) && at.Compare(r.To) < 0; at.Part, at.Byte = at.Part+1, 0 {
+				piece := Piece{at, len(parts[at.Part].Text)}
+				if at.Message == r.To.Message && at.Part == r.To.Part {
+					piece.End = r.To.Byte
+				}
+				if !yield(piece, &parts[at.Part]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Slice returns the messages in r. The first and last may be pieces.
+func (m *Measured) Slice(r history.Range) []history.Message {
+	if Whole(r) {
+		return m.Messages[r.From.Message:r.To.Message]
+	}
+	var messages []history.Message
+	for piece, part := range m.Pieces(r) {
+		if messages == nil || piece.Part == 0 {
+			messages = append(messages, history.Message{Role: m.Messages[piece.Message].Role})
+		}
+		cut := *part
+		cut.Text = part.Text[piece.Byte:piece.End]
+		last := &messages[len(messages)-1]
+		last.Parts = append(last.Parts, cut)
+	}
+	return messages
+}
+
+// Messages returns the range of the messages from index from up to index to.
+func Messages(from, to int) history.Range {
+	return history.Range{From: history.Position{Message: from}, To: history.Position{Message: to}}
+}
+
+// Whole reports whether r cuts no message.
+func Whole(r history.Range) bool { return r == Messages(r.From.Message, r.To.Message) }

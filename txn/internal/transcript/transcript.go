@@ -1,0 +1,206 @@
+// Package transcript renders messages as plain text for a summariser.
+//
+// Each part goes under a line such as [[user]] or [[result 3]]. A line of
+// content that starts like one gets a backslash in front, so content cannot
+// pass for structure.
+package transcript
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/excerpt"
+	"github.com/compactx/compactx/internal/toolcall"
+	"github.com/compactx/compactx/marker"
+)
+
+// Options say what a transcript holds.
+type Options struct {
+	References  bool // send lines that an earlier result holds as a reference to it
+	VisibleOnly bool // leave out the notes that come with sealed reasoning
+	// ImageBytes is the largest image to attach, or 0 to attach none. An image
+	// weighs at least MinImageBytes, which bounds how many one call carries.
+	ImageBytes, MinImageBytes int
+}
+
+// A Writer builds one call's transcript, or only weighs it.
+type Writer struct {
+	Size   guard.Size
+	Images []string
+
+	source  *Measured
+	options Options
+	out     *strings.Builder // nil when only weighing
+
+	numbered int // calls, and results that have none
+	pairs    toolcall.Pairer
+	repeats  repeats
+}
+
+// NewWriter returns a writer of ranges of m. If out is nil it only weighs them.
+func NewWriter(m *Measured, options Options, out *strings.Builder) *Writer {
+	return &Writer{source: m, options: options, out: out}
+}
+
+// Write adds a range.
+func (w *Writer) Write(r history.Range) {
+	for piece, part := range w.source.Pieces(r) {
+		w.WritePiece(piece, part)
+	}
+}
+
+// HeaderSize is the most that the line above a piece weighs.
+var HeaderSize = guard.Size{Tokens: 64, Bytes: 512}
+
+// WritePiece adds a piece of a part.
+func (w *Writer) WritePiece(piece Piece, part *history.Part) {
+	if piece.Part == 0 {
+		w.pairs.NextMessage()
+	}
+	label, result := w.label(w.source.Messages[piece.Message].Role, part, piece.Byte > 0)
+	if part.Kind == history.SealedReasoning && w.options.VisibleOnly {
+		w.line(label)
+		return
+	}
+	if piece.End-piece.Byte < len(part.Text) {
+		label += ", a piece: bytes " + strconv.Itoa(piece.Byte) + "-" + strconv.Itoa(piece.End) + " of " + strconv.Itoa(len(part.Text))
+	}
+	w.line(label)
+	at := piece.Byte
+	if result > 0 && w.options.References {
+		measured := &w.source.parts[piece.Message][piece.Part]
+		for repeat := range w.repeats.find(result, measured.split(part.Text, piece)) {
+			w.content(piece.Position, at, piece.Byte+repeat.from)
+			w.line(repeat.label())
+			at = piece.Byte + repeat.to
+		}
+	}
+	w.content(piece.Position, at, piece.End)
+	w.text("\n")
+}
+
+// label returns the words above a part and, for a result, its number.
+func (w *Writer) label(role history.Role, part *history.Part, continued bool) (label string, result int) {
+	const unread = ", which cannot be shown"
+	switch part.Kind {
+	case history.Call:
+		w.numbered++
+		w.pairs.Call(part.CallID, w.numbered)
+		return "call " + strconv.Itoa(w.numbered) + ": " + name(part.Name), 0
+	case history.Result:
+		number, ok := w.pairs.Answer(part.CallID)
+		if !ok {
+			w.numbered++
+			number = w.numbered
+		}
+		if label = "result " + strconv.Itoa(number); part.Failed {
+			label += ", an error"
+		}
+		return label, number
+	case history.Image:
+		if size := w.options.ImageSize(part); size.Bytes > 0 && !continued {
+			w.Images, w.Size = append(w.Images, part.URL), w.Size.Plus(size)
+			return "image " + strconv.Itoa(len(w.Images)) + ", attached", 0
+		}
+		return "an image" + unread, 0
+	case history.Attachment:
+		return "an attachment" + unread, 0
+	case history.SealedReasoning:
+		return "encrypted reasoning" + unread, 0
+	case history.SealedSummary:
+		return "an encrypted summary" + unread, 0
+	case history.Checkpoint:
+		return "checkpoint of everything before", 0
+	case history.Context:
+		return "context from the harness", 0
+	case history.Reasoning:
+		return "assistant, thinking", 0
+	default:
+		return name(string(role)), 0
+	}
+}
+
+// ImageSize returns what attaching part would weigh, or zero if it is not attached.
+func (o Options) ImageSize(part *history.Part) guard.Size {
+	if part.Kind != history.Image || len(part.URL) > o.ImageBytes || !strings.HasPrefix(part.URL, "data:image/") {
+		return guard.Size{}
+	}
+	return guard.Size{Tokens: part.FixedTokens(), Bytes: max(o.MinImageBytes, len(part.URL)+HeaderSize.Bytes)}
+}
+
+// Unread counts the parts of r that a transcript cannot show.
+func (m *Measured) Unread(r history.Range, options Options) (unread marker.Unread) {
+	for piece, part := range m.Pieces(r) {
+		switch {
+		case piece.Byte > 0:
+		case part.Kind == history.Image && options.ImageSize(part).Bytes == 0:
+			unread.Images++
+		case part.Kind == history.Attachment:
+			unread.Attachments++
+		case part.Kind == history.SealedReasoning:
+			unread.SealedReasoning++
+		case part.Kind == history.SealedSummary:
+			unread.SealedSummaries++
+		}
+	}
+	return unread
+}
+
+// name keeps a name that a model chose from breaking out of its line.
+func name(s string) string {
+	return strings.Map(func(r rune) rune {
+		if r < ' ' || r == '[' || r == ']' || r == '"' || r == '\\' {
+			return '_'
+		}
+		return r
+	}, excerpt.Start(s, 64))
+}
+
+func (w *Writer) line(label string) {
+	w.Size.Tokens += 3 + len(label)/3
+	w.text("[[")
+	w.text(label)
+	w.text("]]\n")
+}
+
+// text adds structure, which JSON lengthens by a byte at most.
+func (w *Writer) text(s string) {
+	w.Size.Bytes += len(s) + 1
+	if w.out != nil {
+		w.out.WriteString(s)
+	}
+}
+
+// content adds the bytes from..to of a part's text, escaped.
+func (w *Writer) content(part history.Position, from, to int) {
+	tokens, bytes := w.source.Part(part.Message, part.Part).Between(from, to)
+	text := w.source.Messages[part.Message].Parts[part.Part].Text[from:to]
+	w.Size = w.Size.Plus(guard.Size{Tokens: tokens, Bytes: bytes}).Plus(Escapes(text))
+	if w.out != nil {
+		w.out.WriteString(Escape(text))
+	}
+}
+
+// Escapes returns what [Escape] adds to the weight of text.
+func Escapes(text string) guard.Size {
+	added := len(Escape(text)) - len(text)
+	return guard.Size{Tokens: added, Bytes: 2 * added}
+}
+
+// Escape puts a backslash before each line that starts with "[[", or with
+// backslashes and then "[[".
+func Escape(text string) string {
+	if !strings.Contains(text, "[[") {
+		return text
+	}
+	var b strings.Builder
+	for line := range strings.Lines(text) {
+		if strings.HasPrefix(strings.TrimLeft(line, `\`), "[[") {
+			b.WriteByte('\\')
+		}
+		b.WriteString(line)
+	}
+	return b.String()
+}

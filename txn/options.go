@@ -1,0 +1,133 @@
+package txn
+
+import (
+	"cmp"
+	"log/slog"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/proof"
+	"github.com/compactx/compactx/txn/internal/planner"
+)
+
+// A Strategy is a way to summarise a span that does not fit one call.
+type Strategy string
+
+const (
+	// Tree summarises segments in parallel and merges them. It retries, adapts
+	// to a provider's limits, and reads an oversized message in pieces.
+	Tree Strategy = "tree"
+	// Fold summarises segments in order, each call carrying the last summary.
+	// It never repeats a call and never divides a unit.
+	Fold Strategy = "fold"
+)
+
+// A Segmentation says whether a span is divided among calls.
+type Segmentation int
+
+const (
+	// SegmentAsNeeded uses one call if that suffices.
+	SegmentAsNeeded Segmentation = iota
+	// SegmentNever makes one call or fails.
+	SegmentNever
+	// SegmentAlways is for a span that is already known to overflow one call.
+	SegmentAlways
+)
+
+// KeepNothing, as [Options.KeepTokens], summarises every message that can be.
+const KeepNothing = -1
+
+const (
+	defaultCalls       = 16
+	maxTreeCalls       = 1024
+	maxFoldCalls       = 32
+	defaultConcurrency = 12
+)
+
+// Options are the settings of one compaction. The zero value is ready to use.
+type Options struct {
+	// TargetWindow is the window, in tokens, that the result must fit with room
+	// to spare. 0 means the history's own if it says, else the summariser's.
+	TargetWindow int
+	// KeepTokens is how much of the end to keep verbatim. 0 means 16% of the
+	// target. Less is kept if a unit would be cut, or the result would not fit.
+	KeepTokens int
+	// PinTokens is the room for the user's own words and the ledger of files.
+	// 0 means 10% of the target, up to 20,000.
+	PinTokens int
+	// SummaryTokens is the output cap of a call. 0 means 8,192, or a quarter of
+	// a small window. A higher cap leaves less room for input, and a lower one
+	// cuts off models that reason at length.
+	SummaryTokens int
+
+	// Strategy is Tree unless set.
+	Strategy     Strategy
+	Segmentation Segmentation
+	// MaxCalls is the budget of physical calls, failed ones included. 0 means
+	// 16. It is at most 1,024 for Tree and 32 for Fold.
+	MaxCalls int
+	// Concurrency is how many calls Tree makes at once. 0 means 12. Too many
+	// spend the budget on a provider's refusals; it is halved at each.
+	Concurrency int
+
+	// Focus names what the summary should give most room to.
+	Focus string
+	// Directive replaces the instruction of the call that writes the summary.
+	Directive string
+	// SendRepeats sends lines that repeat in tool results in full each time,
+	// instead of as references to where the same call has them.
+	SendRepeats bool
+	// UsePrepared takes a summary that is already finished, and makes no call,
+	// even if that means keeping a longer tail. See [Preview].
+	UsePrepared bool
+
+	// Proof can withdraw the right to spend and to commit. Nil never does.
+	Proof *proof.Proof
+	// Consent allows encrypted reasoning to be left out. Nil does not.
+	Consent *proof.Consent
+
+	// Observer is told of each transition once it is durable. It runs on the
+	// goroutine that called Compact, and holds the transaction up meanwhile.
+	Observer func(Event)
+	// Logger gets a line for each transition, with no history text. Nil logs nothing.
+	Logger *slog.Logger
+}
+
+func (o Options) validate() error {
+	most := maxTreeCalls
+	if o.Strategy == Fold {
+		most = maxFoldCalls
+	}
+	switch {
+	case o.Strategy != "" && o.Strategy != Tree && o.Strategy != Fold:
+		return diag.New(diag.InvalidOption, "the strategy is %s or %s", Tree, Fold)
+	case o.MaxCalls > most:
+		return diag.New(diag.InvalidOption, "%s allows at most %d calls", o.strategy(), most)
+	case min(o.TargetWindow, o.PinTokens, o.SummaryTokens, o.MaxCalls, o.Concurrency) < 0 || o.KeepTokens < KeepNothing:
+		return diag.New(diag.InvalidOption, "a size or count is negative")
+	}
+	return nil
+}
+
+func (o Options) strategy() Strategy { return cmp.Or(o.Strategy, Tree) }
+
+func (o Options) reporter() reporter {
+	return reporter{o.Observer, cmp.Or(o.Logger, slog.New(slog.DiscardHandler))}
+}
+
+func (o Options) config(route Route, historyWindow int) planner.Config {
+	return planner.Config{
+		Route:       route,
+		Fold:        o.Strategy == Fold,
+		Target:      cmp.Or(o.TargetWindow, historyWindow),
+		Keep:        o.KeepTokens,
+		Pins:        o.PinTokens,
+		Cap:         o.SummaryTokens,
+		Budget:      cmp.Or(o.MaxCalls, defaultCalls),
+		Concurrency: cmp.Or(o.Concurrency, defaultConcurrency),
+		Divide:      o.Segmentation == SegmentAlways,
+		VisibleOnly: o.Consent != nil,
+		References:  !o.SendRepeats,
+		Directive:   o.Directive,
+		Focus:       o.Focus,
+	}
+}

@@ -1,0 +1,133 @@
+package txn
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn/internal/planner"
+)
+
+// A small window is mostly a local model's: its tokenizer is unlike ours and it
+// serves one call at a time. So the first call gets a head start in which to
+// show that estimates are off, before a whole round is spent on finding out.
+const (
+	smallWindow = 32 << 10
+	headStart   = 2 * time.Second
+)
+
+// A task is a job with the remedies that it has used up.
+type task struct {
+	planner.Job
+	retries  int // after a reply that was no summary
+	waits    int // after a failure that may pass
+	halvings int
+}
+
+// A round runs a set of jobs. Only the calls themselves leave its goroutine.
+type round struct {
+	*compaction
+	queue    []task
+	later    int // calls expected after this round
+	begun    bool
+	inFlight int
+	answers  chan answer
+
+	paused  <-chan time.Time // nothing is sent while it is set
+	resume  time.Time        // when it fires
+	probing bool             // the pause is a head start, which an answer ends
+
+	failure error // the first; nothing is sent after it
+}
+
+// runRound returns once no call is in flight. Jobs that proved too large are
+// left undone, for the next round to divide.
+func (c *compaction) runRound(ctx context.Context, planned planner.Round) error {
+	r := &round{compaction: c, later: planned.Later, answers: make(chan answer)}
+	for _, job := range planned.Jobs {
+		r.queue = append(r.queue, task{Job: job})
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() { // calls are left only after a panic
+		for cancel(); r.inFlight > 0; r.inFlight-- {
+			<-r.answers
+		}
+	}()
+
+	done := ctx.Done()
+	for r.launch(ctx); r.inFlight > 0 || len(r.queue) > 0; r.launch(ctx) {
+		select {
+		case a := <-r.answers:
+			r.inFlight--
+			r.receive(ctx, a)
+		case <-r.paused:
+			r.paused, r.probing = nil, false
+		case <-done:
+			done = nil
+			r.abandon(stopped(ctx))
+		}
+	}
+	return r.failure
+}
+
+// abandon sends no more. Calls in flight are already paid for, so they may
+// finish, and the next run reuses their summaries.
+func (r *round) abandon(err error) { r.failure, r.queue = cmp.Or(r.failure, err), nil }
+
+// launch dispatches as many tasks as may be in flight.
+func (r *round) launch(ctx context.Context) {
+	for len(r.queue) > 0 && r.inFlight < r.slots && r.paused == nil {
+		next := r.queue[0]
+		r.queue = r.queue[1:]
+		if r.begun && next.Purpose != marker.PurposeFinal && !r.planner.StillFits(next.Job) {
+			continue
+		}
+		r.begun, r.total = true, r.done+r.outstanding()+1
+		if err := r.dispatch(ctx, next); err != nil {
+			r.abandon(err)
+			return
+		}
+		if r.inFlight++; r.bracket.Spent() == 1 && r.planner.Route.Limits.Window <= smallWindow {
+			r.pause(headStart)
+			r.probing = true
+		}
+	}
+}
+
+// outstanding returns how many summaries are still to come.
+func (r *round) outstanding() int { return r.inFlight + len(r.queue) + r.later }
+
+func (r *round) pause(wait time.Duration) {
+	if until := time.Now().Add(wait); r.paused == nil || until.After(r.resume) {
+		r.paused, r.resume = time.After(wait), until
+	}
+}
+
+func (r *round) receive(ctx context.Context, a answer) {
+	if r.probing {
+		r.paused, r.probing = nil, false
+	}
+	failure, err := r.settle(ctx, &a)
+	switch {
+	case err != nil:
+		r.abandon(err)
+	case failure == nil:
+		r.slots = min(r.slots+1, r.planner.Concurrency)
+	case r.failure == nil:
+		r.remedy(a, failure)
+	}
+}
+
+// retry puts tasks at the front of the queue if the budget has room for them.
+// If it has none, the failure that called for them is what to report.
+func (r *round) retry(failure *diag.Error, tasks ...task) {
+	if r.bracket.Spent()+len(tasks)+len(r.queue)+r.later > r.planner.Budget {
+		exhausted := *failure
+		r.abandon(exhausted.WithHint("%s The budget of %d calls had no room for another try: raise --max-calls.", failure.Hint, r.planner.Budget))
+		return
+	}
+	r.queue = slices.Concat(tasks, r.queue)
+}
