@@ -2,38 +2,39 @@ package diag
 
 // Codes of the transaction engine.
 const (
-	Busy             Code = "busy"
-	Cancelled        Code = "cancelled"
-	Interrupted      Code = "interrupted"
-	ProofRevoked     Code = "proof-revoked"
-	ProofExpired     Code = "proof-expired"
-	ProofMismatch    Code = "proof-mismatch"
-	ConsentInvalid   Code = "consent-invalid"
-	ConsentRequired  Code = "consent-required"
-	ReasoningUnknown Code = "reasoning-unknown"
-	SourceChanged    Code = "source-changed"
-	SourceUnreadable Code = "source-unreadable"
-	CallLimit        Code = "call-limit"
-	HeadTooLarge     Code = "head-too-large"
-	IndivisibleUnit  Code = "indivisible-unit"
-	InputTooLarge    Code = "input-too-large"
-	InputDropped     Code = "input-dropped"
-	SummaryEmpty     Code = "summary-empty"
-	SummaryTruncated Code = "summary-truncated"
-	SummaryToolCall  Code = "summary-tool-call"
-	SummaryRefused   Code = "summary-refused"
-	SummaryTooLarge  Code = "summary-too-large"
-	SummarizerFailed Code = "summarizer-failed"
-	NotSmaller       Code = "not-smaller"
-	TargetExceeded   Code = "target-exceeded"
-	WriteFailed      Code = "write-failed"
-	CommitUnknown    Code = "commit-unknown"
-	NothingToUndo    Code = "nothing-to-undo"
-	UndoRefused      Code = "undo-refused"
-	OriginalMissing  Code = "original-missing"
-	WindowUnknown    Code = "window-unknown"
-	InvalidOption    Code = "invalid-option"
-	Internal         Code = "internal"
+	Busy               Code = "busy"
+	Cancelled          Code = "cancelled"
+	Interrupted        Code = "interrupted"
+	ProofRevoked       Code = "proof-revoked"
+	ProofExpired       Code = "proof-expired"
+	ProofMismatch      Code = "proof-mismatch"
+	ConsentInvalid     Code = "consent-invalid"
+	ConsentRequired    Code = "consent-required"
+	ReasoningUnknown   Code = "reasoning-unknown"
+	SourceChanged      Code = "source-changed"
+	SourceUnreadable   Code = "source-unreadable"
+	CallLimit          Code = "call-limit"
+	HeadTooLarge       Code = "head-too-large"
+	IndivisibleUnit    Code = "indivisible-unit"
+	InputTooLarge      Code = "input-too-large"
+	InputDropped       Code = "input-dropped"
+	SummaryEmpty       Code = "summary-empty"
+	SummaryTruncated   Code = "summary-truncated"
+	SummaryToolCall    Code = "summary-tool-call"
+	SummaryRefused     Code = "summary-refused"
+	SummaryTooLarge    Code = "summary-too-large"
+	SummarizerFailed   Code = "summarizer-failed"
+	NotSmaller         Code = "not-smaller"
+	TargetExceeded     Code = "target-exceeded"
+	WriteFailed        Code = "write-failed"
+	CommitUnknown      Code = "commit-unknown"
+	NothingToUndo      Code = "nothing-to-undo"
+	UndoRefused        Code = "undo-refused"
+	OriginalMissing    Code = "original-missing"
+	TransactionUnknown Code = "transaction-unknown"
+	WindowUnknown      Code = "window-unknown"
+	InvalidOption      Code = "invalid-option"
+	Internal           Code = "internal"
 )
 
 var engineEntries = []Entry{
@@ -95,6 +96,8 @@ var engineEntries = []Entry{
 		"Read the replaced messages with `compactx recall` instead."},
 	{OriginalMissing, ClassInput, "the messages that the checkpoint replaced are not kept here",
 		"Pass the --store that was used to compact, unless it has been purged."},
+	{TransactionUnknown, ClassUsage, "the journal has no such transaction",
+		"`compactx audit` lists them. Check --store."},
 	{WindowUnknown, ClassUsage, "the model's context window is not known",
 		"Pass --context-window."},
 	{InvalidOption, ClassUsage, "an argument or setting is not valid",

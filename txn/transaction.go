@@ -135,7 +135,7 @@ func (t *transaction) enclose(ctx context.Context, work func() error) (Result, e
 	}
 	result.State = fsm.Committing
 	if failure.Code != diag.CommitUnknown {
-		failure = diag.Wrap(failure, diag.CommitUnknown, "after %s", failure.Code)
+		failure = diag.Wrap(failure, diag.CommitUnknown, "after %s", string(failure.Code))
 	}
 	return result, failure
 }
@@ -173,11 +173,11 @@ func (t *transaction) apply(ctx context.Context) error {
 		if conclusive {
 			return err
 		}
-		return diag.Wrap(err, diag.CommitUnknown, "the source answered %s", code)
+		return diag.Wrap(err, diag.CommitUnknown, "the source answered %s", string(code))
 	}
 	outcome := &marker.Outcome{Totals: t.bracket.Totals(), TokensAfter: decided.Decision.Replacement.TokensAfter, Recovered: t.recovered}
 	if err := t.record(ctx, marker.Marker{Event: fsm.Applied, Outcome: outcome}, fsm.Evidence{}); err != nil {
-		return diag.Wrap(err, diag.CommitUnknown, "the source took it, but the journal answered %s", diag.CodeOf(err))
+		return diag.Wrap(err, diag.CommitUnknown, "the source took it, but the journal answered %s", string(diag.CodeOf(err)))
 	}
 	return nil
 }
