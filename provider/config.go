@@ -99,6 +99,7 @@ func (c Config) endpoint() (*endpoint, error) {
 	if err != nil || base.Hostname() == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, diag.New(diag.InvalidOption, "the base URL must start with http:// or https:// and name a host")
 	}
+	base.Path = cmp.Or(base.Path, "/") // or JoinPath would make a relative one
 	header, err := c.header()
 	if err != nil {
 		return nil, err

@@ -48,7 +48,7 @@ func (e *endpoint) discover(ctx context.Context, known Model) (Model, error) {
 	// A local server gives a model less than the model allows, so only its own
 	// word will do. That is outside the base URL, and is asked without the key.
 	root := *e.base
-	root.Path, root.RawPath, root.RawQuery, root.User = strings.TrimSuffix(strings.TrimRight(root.Path, "/"), "/v1"), "", "", nil
+	root.Path, root.RawPath, root.RawQuery, root.User = strings.TrimSuffix(strings.TrimRight(root.Path, "/"), "/v1")+"/", "", "", nil
 	switch owner := entry.Get("owned_by"); {
 	case owner.Is("llamacpp"):
 		props, err := e.get(ctx, root.JoinPath("props"), http.Header{})
