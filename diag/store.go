@@ -8,6 +8,7 @@ const (
 	StoreFull      Code = "store-full"
 	StoreReadOnly  Code = "store-read-only"
 	StoreMissing   Code = "store-missing"
+	UnknownSession Code = "unknown-session"
 	Fenced         Code = "fenced"
 )
 
@@ -24,6 +25,8 @@ var storeEntries = []Entry{
 		"Fix its permissions, or pass another --store."},
 	{StoreMissing, ClassPersistence, "there is no store to read",
 		"Pass the --store that was used to compact."},
+	{UnknownSession, ClassUsage, "no session is stored under that name",
+		"Check the name, and that --store is the one that holds it."},
 	{Fenced, ClassBusy, "another owner took over the history after this one's lease ran out",
 		"The new owner closes the transaction. Run again if the history is still too large."},
 }

@@ -117,6 +117,28 @@ func (c *claim) Release(ctx context.Context) error {
 	return nil
 }
 
+// fence keeps tx from committing unless c is still the latest claim.
+func (c *claim) fence(ctx context.Context, tx *sql.Tx) error {
+	return c.fenced(exec(ctx, tx, `UPDATE compactx_claims SET epoch = epoch WHERE key = $1 AND epoch = $2`, c.key[:], c.epoch))
+}
+
+// fence keeps tx from committing if this process believes that it holds one of
+// the subjects, and does not.
+func (db *DB) fence(ctx context.Context, tx *sql.Tx, subjects ...subject) error {
+	for _, s := range subjects {
+		db.mu.Lock()
+		c := db.claims[s.key()]
+		db.mu.Unlock()
+		if c == nil {
+			continue
+		}
+		if err := c.fence(ctx, tx); err != nil && !c.released.Load() {
+			return err
+		}
+	}
+	return nil
+}
+
 // fenced returns [diag.Fenced] unless c is held, and a statement that depends
 // on its epoch changed a row.
 func (c *claim) fenced(changed int, err error) error {

@@ -100,6 +100,19 @@ func (db *DB) update(ctx context.Context, write func(*sql.Tx) error) error {
 	return db.transact(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, write)
 }
 
+// view runs read on the store as it is at one moment.
+func (db *DB) view(ctx context.Context, read func(*sql.Tx) error) error {
+	return db.transact(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, read)
+}
+
+// change runs one statement that writes.
+func (db *DB) change(ctx context.Context, statement string, args ...any) error {
+	return db.update(ctx, func(tx *sql.Tx) error {
+		_, err := exec(ctx, tx, statement, args...)
+		return err
+	})
+}
+
 func errReadOnly() error { return diag.New(diag.StoreReadOnly, "it was opened only to be read") }
 
 func (db *DB) transact(ctx context.Context, options *sql.TxOptions, body func(*sql.Tx) error) error {

@@ -154,7 +154,8 @@ func TestLongReadKeepsOrderAndGoesOnPastDamage(t *testing.T) {
 		if seq != 40 {
 			t.Errorf("read %d markers, want 40", seq)
 		}
-		for range db.Read(ctx, marker.Query{WithText: true}) {
+		for _, err := range db.Read(ctx, marker.Query{WithText: true}) {
+			check(err)
 			break
 		}
 		if n := db.SQL().Stats().InUse; n != 0 {

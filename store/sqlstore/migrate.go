@@ -16,10 +16,12 @@ const versionTable = "compactx_migrations"
 var (
 	//go:embed migrations/1_journal.sql
 	journalSchema string
+	//go:embed migrations/2_sessions.sql
+	sessionSchema string
 
 	// migrations are the steps from an empty database to each version of the
 	// schema. One that has been released never changes.
-	migrations = []string{journalSchema}
+	migrations = []string{journalSchema, sessionSchema}
 )
 
 // migrate brings the schema up to date. The caller keeps other processes from
