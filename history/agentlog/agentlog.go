@@ -106,4 +106,6 @@ type Info struct {
 	// Tokens is the size of the history as the provider last reported it. It
 	// is zero if the history has changed since, and the log is then read whole.
 	Tokens int
+	// Subagent marks a session that another one started. Lists leave it out.
+	Subagent bool
 }

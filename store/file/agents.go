@@ -2,7 +2,8 @@ package file
 
 import (
 	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/history/pi"
 )
 
 // agents are asked in turn whether a file is their log.
-var agents = []agentlog.Agent{}
+var agents = []agentlog.Agent{pi.Agent}

@@ -12,12 +12,13 @@ import (
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/history/document"
+	"github.com/compactx/compactx/internal/jsonl"
 )
 
 // Limits on the size of a file.
 const (
 	MaxDocumentBytes = document.MaxBytes // also of a stream; both are held in memory
-	MaxLogBytes      = 16 << 30          // of an agent's log
+	MaxLogBytes      = jsonl.MaxBytes    // of an agent's log
 )
 
 func within(size, limit int64) error {

@@ -11,12 +11,14 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+	"github.com/go-json-experiment/json"
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/internal/atomicfile"
+	"github.com/compactx/compactx/internal/jsonl"
 )
 
 const (
@@ -51,7 +53,7 @@ func (k keep) save(fsys atomicfile.FS, source string, r history.Replacement, f a
 		return err
 	}
 	previous, _ := c.history.Checkpoint()
-	line, err := agentlog.Encode(receipt{receiptVersion, source, previous, r.Count, edit.Keep, c.stamp, result})
+	line, err := jsonl.Encode(receipt{receiptVersion, source, previous, r.Count, edit.Keep, c.stamp, result})
 	if err != nil {
 		return err
 	}
@@ -104,8 +106,8 @@ func readReceipt(path string) (receipt, error) {
 }
 
 func decodeReceipt(line []byte) (receipt, error) {
-	r, err := agentlog.Decode[receipt](agentlog.Line{Bytes: line})
-	if err != nil || r.Version != receiptVersion {
+	var r receipt
+	if json.Unmarshal(line, &r) != nil || r.Version != receiptVersion {
 		return r, errDamaged()
 	}
 	return r, nil

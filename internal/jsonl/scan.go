@@ -1,19 +1,26 @@
-package agentlog
+// Package jsonl reads and writes logs of JSON Lines, of any length, that a
+// crash may have torn.
+package jsonl
 
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/cockroachdb/errors"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/jsontree"
 )
 
 const (
+	// MaxBytes bounds a log, after any decompression.
+	MaxBytes = 16 << 30
 	// MaxLineBytes bounds one record of a log.
 	MaxLineBytes = 256 << 20
 
@@ -21,34 +28,56 @@ const (
 	maxBatches = 8         // being decoded at once
 )
 
-var byteOrderMark = []byte("\ufeff")
-
-// A Line is one line of a log that is not blank.
+// A Line is one record of a log.
 type Line struct {
-	Number int    // from 1
-	Offset int64  // of its start
-	Bytes  []byte // valid only during the call that is given the line
+	Number int   // from 1
+	Offset int64 // of its start
+	// Value is an object. It, and any Raw of it, is valid only until the line
+	// has been visited.
+	jsontree.Value
+}
+
+// Malformed returns the error for a record that breaks its format's rules.
+func (l Line) Malformed(detail string, args ...any) error {
+	return diag.New(diag.InputMalformed, "line %d: %s", l.Number, fmt.Sprintf(detail, args...))
 }
 
 // An End is what a scan found besides the records.
 type End struct {
-	Size         int64 // of all that was read
-	Unterminated bool  // the last line has no line break
-	Torn         []int // the numbers of the lines that a crash cut short
+	Size         int64  // of all that was read
+	Unterminated bool   // the last line has no line break
+	Torn         []Line // that a crash cut short; they have no Value
 }
 
-// Append returns the edit that adds lines after the end. They start on a line
+// Next returns what to write after the end to add lines. They start on a line
 // of their own: joined to a torn one, the first would be lost with it.
-func (e End) Append(lines []byte) Edit {
+func (e End) Next(lines []byte) []byte {
 	if e.Unterminated {
-		lines = slices.Concat([]byte("\n"), lines)
+		return slices.Concat([]byte("\n"), lines)
 	}
-	return Edit{Keep: e.Size, Add: lines}
+	return lines
 }
 
-// Scan decodes the lines of r, several at once, and visits them in order. It
-// passes over a line that [Decode] finds torn, and stops at any other error.
-func Scan[T any](ctx context.Context, r io.Reader, decode func(Line) (T, error), visit func(Line, T) error) (End, error) {
+// Scan decodes the records of r, several at once, and visits them in order. It
+// passes over blank and torn lines, and stops at any other that is not an object.
+func Scan[T any](ctx context.Context, r io.Reader, decode func(Line) T, visit func(Line, T) error) (End, error) {
+	return scan(ctx, r, func(int) bool { return true }, decode, visit)
+}
+
+// Pick is [Scan] of only the lines that have the given numbers.
+func Pick[T any](ctx context.Context, r io.Reader, numbers []int, decode func(Line) T, visit func(Line, T) error) error {
+	if len(numbers) == 0 {
+		return nil
+	}
+	numbers = slices.Sorted(slices.Values(numbers))
+	_, err := scan(ctx, r, func(number int) bool {
+		_, ok := slices.BinarySearch(numbers, number)
+		return ok
+	}, decode, visit)
+	return err
+}
+
+func scan[T any](ctx context.Context, r io.Reader, wanted func(int) bool, decode func(Line) T, visit func(Line, T) error) (End, error) {
 	var (
 		source  = splitter{r: r, number: 1}
 		ahead   = min(2*runtime.GOMAXPROCS(0), maxBatches)
@@ -73,33 +102,12 @@ func Scan[T any](ctx context.Context, r io.Reader, decode func(Line) (T, error),
 				return end, err
 			}
 			b.decoded = make(chan struct{})
-			workers.Go(func() { b.decode(decode) })
+			workers.Go(func() { b.decode(wanted, decode) })
 			queue = append(queue, b)
 		}
 	}
 	end.Size, end.Unterminated = source.offset, source.unterminated
 	return end, nil
-}
-
-// Pick is [Scan] of only the lines that have the given numbers.
-func Pick[T any](ctx context.Context, r io.Reader, numbers []int, decode func(Line) (T, error), visit func(Line, T) error) error {
-	numbers = slices.Sorted(slices.Values(numbers))
-	wanted := func(line Line) bool {
-		_, ok := slices.BinarySearch(numbers, line.Number)
-		return ok
-	}
-	_, err := Scan(ctx, r, func(line Line) (record T, err error) {
-		if !wanted(line) {
-			return record, nil
-		}
-		return decode(line)
-	}, func(line Line, record T) error {
-		if !wanted(line) {
-			return nil
-		}
-		return visit(line, record)
-	})
-	return err
 }
 
 // A text is a run of whole lines.
@@ -122,24 +130,35 @@ type result[T any] struct {
 	err    error
 }
 
-func (b *batch[T]) decode(decode func(Line) (T, error)) {
+func (b *batch[T]) decode(wanted func(int) bool, decode func(Line) T) {
 	defer close(b.decoded)
 	b.results = b.results[:0]
 	number, offset := b.number, b.offset
 	for raw := range bytes.Lines(b.bytes) {
-		if line := (Line{number, offset, trim(raw)}); len(line.Bytes) > 0 {
-			record, err := decode(line)
-			b.results = append(b.results, result[T]{line, record, err})
+		if record := Trim(raw); len(record) > 0 && wanted(number) {
+			r := result[T]{line: Line{Number: number, Offset: offset}}
+			if r.line.Value, r.err = parse(record); r.err == nil {
+				r.record = decode(r.line)
+			}
+			b.results = append(b.results, r)
 		}
 		number++
 		offset += int64(len(raw))
 	}
 }
 
-// trim drops what an editor adds to a line, and the zeros that a power cut can
+// Trim drops what an editor adds to a line, and the zeros that a power cut can
 // leave where a write did not reach the disk.
-func trim(line []byte) []byte {
-	return bytes.Trim(bytes.TrimPrefix(line, byteOrderMark), " \t\r\n\x00")
+func Trim(line []byte) []byte {
+	return bytes.Trim(bytes.TrimPrefix(line, []byte("\ufeff")), " \t\r\n\x00")
+}
+
+func parse(record []byte) (jsontree.Value, error) {
+	v, err := jsontree.Parse(record)
+	if err == nil && !v.IsObject() {
+		err = diag.New(diag.InputMalformed, "line 1: this is not a JSON object")
+	}
+	return v, err
 }
 
 func (b *batch[T]) visit(visit func(Line, T) error, end *End) error {
@@ -151,9 +170,10 @@ func (b *batch[T]) visit(visit func(Line, T) error, end *End) error {
 				return err
 			}
 		case errors.Is(r.err, io.ErrUnexpectedEOF):
-			end.Torn = append(end.Torn, r.line.Number)
-		default:
-			return r.err
+			end.Torn = append(end.Torn, r.line)
+		default: // the parser saw the line alone, and so calls it the first
+			e := diag.Of(r.err)
+			return diag.Wrap(r.err, e.Code, "line %d%s", r.line.Number, strings.TrimPrefix(e.Detail, "line 1"))
 		}
 	}
 	return nil
@@ -171,6 +191,9 @@ type splitter struct {
 }
 
 func (s *splitter) fill(t *text) error {
+	if s.offset > MaxBytes {
+		return diag.New(diag.InputOversize, "over %d GiB", MaxBytes>>30)
+	}
 	buf := append(t.bytes[:0], s.rest...)
 	cut := 0
 	for cut == 0 && !s.done {

@@ -1,0 +1,56 @@
+package agentlog
+
+import (
+	"bytes"
+	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/jsonl"
+)
+
+const openingBytes = 64 << 10
+
+// An Opening is the start of a file: enough to tell what it is.
+type Opening struct {
+	Bytes []byte // at most 64 KiB
+
+	members map[string]string // of the first object, as far as Bytes goes
+}
+
+// ReadOpening reads the start of r.
+func ReadOpening(r io.Reader) (Opening, error) {
+	head := bytes.NewBuffer(make([]byte, 0, openingBytes+bytes.MinRead))
+	if _, err := head.ReadFrom(io.LimitReader(r, openingBytes)); err != nil {
+		return Opening{}, diag.Or(err, diag.SourceUnreadable)
+	}
+	o := Opening{Bytes: head.Bytes(), members: map[string]string{}}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(jsonl.Trim(o.Bytes)),
+		jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	if token, _ := decoder.ReadToken(); token.Kind() != '{' {
+		return o, nil
+	}
+	for decoder.PeekKind() == '"' {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			break
+		}
+		name := token.String()
+		value, err := decoder.ReadValue()
+		text, _ := jsontext.AppendUnquote(nil, value) // empty unless it is a string
+		if o.members[name] = string(text); err != nil {
+			break
+		}
+	}
+	return o, nil
+}
+
+// Has reports whether the object that the file starts with has the named member.
+func (o Opening) Has(name string) bool {
+	_, ok := o.members[name]
+	return ok
+}
+
+// Text returns that member, if it is a string.
+func (o Opening) Text(name string) string { return o.members[name] }

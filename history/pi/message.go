@@ -1,0 +1,130 @@
+package pi
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/dialect"
+	"github.com/compactx/compactx/internal/jsonl"
+	"github.com/compactx/compactx/internal/jsontree"
+)
+
+// message reads an entry that is sent, with the content that an edit gave it, if any.
+func message(e, edited jsontree.Value) history.Message {
+	m := e.Get("message").Or(e)
+	content := edited.Or(m.Get("content"))
+	b := dialect.Builder{Role: history.User, Block: func(b *dialect.Builder, v jsontree.Value) { block(b, m, v) }}
+	switch role := m.Get("role"); {
+	case role.Is("user"):
+		b.Content(content)
+	case role.Is("assistant"):
+		b.Role = history.Assistant
+		b.Content(content)
+	case role.Is("toolResult"):
+		b.Role = history.Tool
+		b.Result(m.Get("toolCallId").Text(), content, m.Get("isError").IsTrue())
+	case role.Is("bashExecution"):
+		b.Add(history.Part{Kind: history.Context, Text: execution(m)})
+	default:
+		b.Quoted(content.Or(m.Get("summary")))
+	}
+	parts := b.Message(jsontree.Value{}).Parts
+	for i := range parts {
+		if id, ok := history.CheckpointID(parts[i].Text); ok && e.Get("type").Is("compaction") && e.Get("details", "compactx").Is(id.String()) {
+			parts[i].Kind = history.Checkpoint
+		} else if parts[i].Kind == history.Checkpoint { // a paste of one
+			parts[i].Kind = history.Context
+		}
+	}
+	return history.Message{Role: b.Role, Parts: parts}
+}
+
+func block(b *dialect.Builder, m, v jsontree.Value) {
+	switch v.Get("type").Text() {
+	case "text":
+		b.Text(v.Get("text"))
+	case "thinking":
+		part := history.Part{Kind: history.Reasoning, Text: v.Get("thinking").Text(), Bound: bound(m, v)}
+		if signature := v.Get("thinkingSignature").Text(); v.Get("redacted").IsTrue() || strings.Contains(signature, `"encrypted_content"`) {
+			part.Kind, part.OpaqueBytes = history.SealedReasoning, len(signature)
+		}
+		b.Add(part)
+	case "toolCall":
+		b.Call(v.Get("id").Text(), v.Get("name").Text(), v.Get("arguments"))
+	case "image":
+		b.Image("data:" + v.Get("mimeType").Text() + ";base64," + v.Get("data").Text())
+	default:
+		b.Unknown(v)
+	}
+}
+
+// bound reports whether a block of m is thinking that Claude has signed. With
+// other APIs, pi uses the signature for other things.
+func bound(m, block jsontree.Value) bool {
+	api := m.Get("api")
+	return block.Get("type").Is("thinking") && block.Get("thinkingSignature").Text() != "" &&
+		(api.Is("anthropic-messages") || api.Is("bedrock-converse-stream"))
+}
+
+// execution words a shell command that the person ran.
+func execution(m jsontree.Value) string {
+	text := fmt.Sprintf("Ran `%s`\n%s", m.Get("command").Text(), m.Get("output").Text())
+	if m.Get("cancelled").IsTrue() {
+		text += "\n(cancelled)"
+	} else if code := jsonl.Int(m.Get("exitCode")); code != 0 {
+		text += fmt.Sprintf("\n(exit code %d)", code)
+	}
+	if path := m.Get("fullOutputPath").Text(); path != "" && m.Get("truncated").IsTrue() {
+		text += "\n(the whole output is in " + path + ")"
+	}
+	return text
+}
+
+// readPrompt adds up the system messages that pi 1 stores. Each changes some
+// sections and tools, and pi sends the sum again after a compaction.
+func (l *log) readPrompt(ctx context.Context, f agentlog.File) error {
+	var (
+		order    []string
+		sections = map[string]string{}
+		tools    = map[string][]byte{}
+	)
+	set := func(name, text string) {
+		if _, ok := sections[name]; !ok {
+			order = append(order, name)
+		}
+		sections[name] = text
+	}
+	err := jsonl.Pick(ctx, f.Reader(), lines(l.path, prompt), func(line jsonl.Line) jsontree.Value {
+		return line.Get("message")
+	}, func(line jsonl.Line, m jsontree.Value) error {
+		set(fmt.Sprint(line.Number), dialect.Readable(m.Get("content")))
+		for name, text := range m.Get("sections").Members() {
+			set(name.Text(), text.Text())
+		}
+		for tool := range m.Get("toolsRemoved").Items() {
+			delete(tools, tool.Get("name").Text())
+		}
+		for tool := range m.Get("toolsAdded").Items() {
+			tools[tool.Get("name").Text()] = tool.AppendCompact(nil)
+		}
+		return nil
+	})
+	var parts []history.Part
+	for _, name := range order {
+		if text := sections[name]; text != "" {
+			parts = append(parts, history.Part{Kind: history.Context, Text: text})
+		}
+	}
+	if len(parts) > 0 {
+		l.history.Head = []history.Message{{Role: history.System, Parts: parts}}
+	}
+	if len(tools) > 0 {
+		l.history.Tools = jsonl.Array(slices.SortedFunc(maps.Values(tools), slices.Compare))
+	}
+	return err
+}

@@ -1,0 +1,298 @@
+package pi
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/jsonl"
+	"github.com/compactx/compactx/internal/jsontree"
+)
+
+const (
+	treeVersion   = 2 // before it, entries have no IDs and each follows the last
+	latestVersion = 3
+)
+
+// A kind is what an entry means for the history.
+type kind uint8
+
+const (
+	silent     kind = iota // it is never sent
+	spoken                 // it is a message
+	prompt                 // it sets or changes the system prompt
+	compaction             // it stands for the entries before its target
+	edit                   // it changes or hides its target
+)
+
+// An entry is a line without its content.
+type entry struct {
+	line       int
+	kind       kind
+	id, parent string
+	target     string
+	original   string // the entry that this is our copy of
+	model      string
+	replied    int64 // the time of an assistant's message, in milliseconds
+}
+
+type log struct {
+	version int
+	cwd     string
+	end     jsonl.End
+	entries []entry // the header is the first
+	path    []entry // from the root to the leaf
+
+	history history.History
+	shown   []entry // of each message; the zero entry for a result that pi makes up
+}
+
+func (l *log) History() history.History { return l.history }
+
+func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
+	l := new(log)
+	var err error
+	if l.end, err = jsonl.Scan(ctx, f.Reader(), outline, l.add); err != nil {
+		return nil, err
+	}
+	if err := l.findPath(); err != nil {
+		return nil, err
+	}
+	if err := l.readPrompt(ctx, f); err != nil {
+		return nil, err
+	}
+	return l, l.readMessages(ctx, f)
+}
+
+func outline(line jsonl.Line) entry {
+	e := entry{
+		line: line.Number, id: line.Get("id").Text(), parent: line.Get("parentId").Text(),
+		original: line.Get(originalMember).Text(),
+	}
+	switch m := line.Get("message"); line.Get("type").Text() {
+	case "compaction":
+		e.kind, e.target = compaction, line.Get("firstKeptEntryId").Text()
+	case "context_edit":
+		e.kind, e.target = edit, line.Get("targetId").Text()
+	case "model_change":
+		e.model = line.Get("modelId").Text()
+	case "message":
+		if m.Get("role").Is("system") {
+			e.kind = prompt
+		} else if m.Get("role").Is("assistant") {
+			e.model, e.replied = m.Get("model").Text(), int64(jsonl.Int(m.Get("timestamp")))
+		}
+	}
+	if sent(line.Value) {
+		e.kind = spoken
+	}
+	return e
+}
+
+// sent reports whether pi sends an entry as a message.
+func sent(e jsontree.Value) bool {
+	switch e.Get("type").Text() {
+	case "custom_message":
+		return true
+	case "branch_summary":
+		return e.Get("summary").Text() != ""
+	case "message":
+		switch m := e.Get("message"); m.Get("role").Text() {
+		case "user", "toolResult", "custom", "hookMessage":
+			return true
+		case "assistant":
+			return !m.Get("stopReason").Is("error") && !m.Get("stopReason").Is("aborted")
+		case "bashExecution":
+			return !m.Get("excludeFromContext").IsTrue()
+		}
+	}
+	return false
+}
+
+func (l *log) add(line jsonl.Line, e entry) error {
+	index := len(l.entries)
+	switch {
+	case index == 0:
+		if !line.Get("type").Is("session") || e.id == "" {
+			return line.Malformed("expected the session's header")
+		}
+		l.cwd, l.version = line.Get("cwd").Text(), 1
+		if v := line.Get("version"); v.Exists() {
+			l.version = jsonl.Int(v)
+		}
+		if l.version < 1 || l.version > latestVersion {
+			return diag.New(diag.VersionUnsupported, "pi session version %d", l.version)
+		}
+		e = entry{line: e.line}
+	case line.Get("type").Is("session"):
+		return line.Malformed("a second header")
+	case line.Get("type").Is("message") && !line.Get("message", "role").IsString():
+		return line.Malformed("a message without a role")
+	case l.version < treeVersion:
+		e.id, e.parent = strconv.Itoa(index), l.entries[index-1].id
+		e.target = strconv.Itoa(jsonl.Int(line.Get("firstKeptEntryIndex")))
+	}
+	l.entries = append(l.entries, e)
+	return nil
+}
+
+func (l *log) findPath() error {
+	if len(l.entries) == 0 {
+		return diag.New(diag.InputMalformed, "line 1: the header is cut short")
+	}
+	if len(l.entries) == 1 {
+		return nil
+	}
+	byID := make(map[string]int, len(l.entries))
+	for i, e := range l.entries {
+		byID[e.id] = i
+	}
+	delete(byID, "")
+	at := len(l.entries) - 1
+	if leaf := l.entries[at]; leaf.id == "" {
+		return diag.New(diag.InputMalformed, "line %d: an entry without an id, which hides the whole history from pi", leaf.line)
+	}
+	for found := true; found; {
+		e := l.entries[at]
+		if l.path = append(l.path, e); len(l.path) > len(l.entries) {
+			return diag.New(diag.InputMalformed, "line %d: an entry that is its own ancestor", e.line)
+		}
+		if at, found = byID[e.parent]; !found && e.parent != "" && len(l.end.Torn) > 0 && l.end.Torn[0].Number < e.line {
+			return diag.New(diag.InputMalformed, "line %d is cut short, and line %d has lost its parent", l.end.Torn[0].Number, e.line)
+		}
+	}
+	slices.Reverse(l.path)
+	for _, e := range l.path {
+		l.history.Model = cmp.Or(e.model, l.history.Model)
+	}
+	return nil
+}
+
+// cut returns where on the path the last compaction is, or -1, and where the
+// entries that are still sent begin.
+func (l *log) cut() (last, kept int) {
+	for last = len(l.path) - 1; last >= 0; last-- {
+		if c := l.path[last]; c.kind == compaction {
+			if kept = slices.IndexFunc(l.path[:last], func(e entry) bool { return e.id == c.target }); kept < 0 {
+				kept = last
+			}
+			break
+		}
+	}
+	return last, kept
+}
+
+// edits returns the content that later entries give to earlier ones, by their
+// IDs. It is missing for one that they hide.
+func (l *log) edits(ctx context.Context, f agentlog.File) (map[string]jsontree.Value, error) {
+	_, kept := l.cut()
+	edits := map[string]jsontree.Value{}
+	return edits, jsonl.Pick(ctx, f.Reader(), lines(l.path[kept:], edit), func(line jsonl.Line) jsontree.Value {
+		return detach(line.Get("replacement", "content"))
+	}, func(line jsonl.Line, content jsontree.Value) error {
+		edits[line.Get("targetId").Text()] = content
+		return nil
+	})
+}
+
+// detach returns a copy of v that outlives its line.
+func detach(v jsontree.Value) jsontree.Value {
+	v, _ = jsontree.Parse(slices.Clone(v.Raw())) // fails only if v is missing, and then stays so
+	return v
+}
+
+func lines(entries []entry, k kind) []int {
+	var numbers []int
+	for _, e := range entries {
+		if e.kind == k {
+			numbers = append(numbers, e.line)
+		}
+	}
+	return numbers
+}
+
+func (l *log) readMessages(ctx context.Context, f agentlog.File) error {
+	edits, err := l.edits(ctx, f)
+	if err != nil {
+		return err
+	}
+	last, kept := l.cut()
+	var visible []entry
+	if last >= 0 {
+		visible = append(visible, l.path[last])
+	}
+	for _, e := range l.path[kept:] {
+		if content, edited := edits[e.id]; e.kind == spoken && (!edited || content.Exists()) {
+			visible = append(visible, e)
+		}
+	}
+	messages := make(map[int]history.Message, len(visible))
+	err = jsonl.Pick(ctx, f.Reader(), append(lines(visible, spoken), lines(visible, compaction)...), func(line jsonl.Line) history.Message {
+		return message(line.Value, edits[line.Get("id").Text()])
+	}, func(line jsonl.Line, m history.Message) error {
+		messages[line.Number] = m
+		return nil
+	})
+	var waiting []history.Part
+	for _, e := range visible {
+		if m := messages[e.line]; len(m.Parts) > 0 {
+			waiting = l.show(e, m, waiting)
+		}
+	}
+	l.abandon(waiting)
+	return err
+}
+
+// show adds a message after the calls that are waiting, and returns those that
+// wait after it.
+func (l *log) show(e entry, m history.Message, waiting []history.Part) []history.Part {
+	if m.Role == history.Tool {
+		waiting = slices.DeleteFunc(waiting, func(call history.Part) bool { return call.CallID == m.Parts[0].CallID })
+	} else {
+		l.abandon(waiting)
+		waiting = slices.DeleteFunc(slices.Clone(m.Parts), func(p history.Part) bool { return p.Kind != history.Call })
+	}
+	l.shown, l.history.Messages = append(l.shown, e), append(l.history.Messages, m)
+	return waiting
+}
+
+// abandon answers calls that have no result, as pi does each time it sends them.
+func (l *log) abandon(calls []history.Part) {
+	for _, call := range calls {
+		result := history.Part{Kind: history.Result, CallID: call.CallID, Text: "No result provided", Failed: true}
+		l.shown = append(l.shown, entry{})
+		l.history.Messages = append(l.history.Messages, history.Message{Role: history.Tool, Parts: []history.Part{result}})
+	}
+}
+
+func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.Message)) error {
+	copied := map[string]bool{}
+	for _, e := range l.path {
+		copied[e.original] = true
+	}
+	_, kept := l.cut()
+	replaced := slices.DeleteFunc(slices.Clone(l.path[:kept]), func(e entry) bool { return copied[e.id] })
+	return jsonl.Pick(ctx, f.Reader(), lines(replaced, spoken), func(line jsonl.Line) history.Message {
+		return message(line.Value, jsontree.Value{})
+	}, func(_ jsonl.Line, m history.Message) error {
+		if len(m.Parts) > 0 {
+			visit(m)
+		}
+		return nil
+	})
+}
+
+// after returns now, or the earliest time that is later than every reply. pi
+// takes the usage of a reply that is not older than a compaction for current.
+func (l *log) after(now time.Time) time.Time {
+	ms := now.UnixMilli()
+	for _, e := range l.path {
+		ms = max(ms, e.replied+1)
+	}
+	return time.UnixMilli(ms)
+}
