@@ -34,6 +34,7 @@ const (
 	TransactionUnknown Code = "transaction-unknown"
 	WindowUnknown      Code = "window-unknown"
 	InvalidOption      Code = "invalid-option"
+	OutputFailed       Code = "output-failed"
 	Internal           Code = "internal"
 )
 
@@ -102,6 +103,8 @@ var engineEntries = []Entry{
 		"Pass --context-window."},
 	{InvalidOption, ClassUsage, "an argument or setting is not valid",
 		"See `compactx help`."},
+	{OutputFailed, ClassUsage, "the report could not be printed",
+		"Check where standard output goes. `compactx audit` shows how any transaction ended."},
 	{Internal, ClassSummary, "the compaction failed for a reason that has no name",
 		"`compactx audit ID` shows how far it got. Please report it."},
 }

@@ -117,7 +117,10 @@ const previewPrefix = "preview:"
 // Preview returns a source that reads as src does and discards what is applied
 // to it. Compacting it makes and journals the checkpoint, changes nothing, and
 // leaves summaries that a later compaction of src reuses.
-func Preview(src Source) Source { return preview{src, previewPrefix + src.ID()} }
+func Preview(src Source) Source { return preview{src, PreviewID(src.ID())} }
+
+// PreviewID returns the ID under which previews of a source are journaled.
+func PreviewID(source string) string { return previewPrefix + source }
 
 type preview struct {
 	Source

@@ -52,7 +52,7 @@ func (s *stream) write(r history.Replacement, result io.Reader) error {
 		return nil
 	}
 	if s.written != uuid.Nil || r.Generation != "" && !strings.HasPrefix(r.Generation, s.tag()) {
-		return diag.New(diag.WriteFailed, "the stream that it was meant for has ended")
+		return diag.New(diag.SourceChanged, "the stream that it was meant for has ended")
 	}
 	w := s.w
 	if w == nil {

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/proof"
+	"github.com/compactx/compactx/provider"
+	"github.com/compactx/compactx/provider/extractive"
+	"github.com/compactx/compactx/txn"
+)
+
+var providers = []string{extractive.Name, string(provider.OpenAI), string(provider.Responses), string(provider.Anthropic)}
+
+// engineFlags are the flags of every command that compacts.
+type engineFlags struct {
+	provider, baseURL, model string
+	idleTimeout              time.Duration
+	limits                   guard.Limits
+
+	opts           txn.Options
+	keepTokens     int
+	visibleHistory bool
+}
+
+func (f *engineFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.provider, "provider", extractive.Name, "the summariser: extractive (no model, no network), openai, responses or anthropic")
+	flags.StringVar(&f.baseURL, "base-url", "", "the provider's base URL, as its SDK takes it (default: OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or the vendor's)")
+	flags.StringVar(&f.model, "model", "", "the summariser's model (default: the history's own)")
+	flags.DurationVar(&f.idleTimeout, "idle-timeout", provider.DefaultIdleTimeout, "give a call up when the provider is silent for this long")
+	f.registerLimits(cmd)
+
+	flags.IntVar(&f.opts.TargetWindow, "target-window", 0, "the window that the result must fit (default: the session's, or the summariser's)")
+	flags.IntVar(&f.keepTokens, "keep-tokens", 0, "how much of the end to keep verbatim (default: 16% of the target window)")
+	flags.IntVar(&f.opts.PinTokens, "pin-tokens", 0, "room for the user's own words and the ledger of files (default: 10% of the target window)")
+	flags.StringVar(&f.opts.Focus, "focus", "", "what the summary should give most room to")
+	flags.StringVar(&f.opts.Directive, "directive", "", "your own instruction for the call that writes the summary")
+	flags.BoolVar(&f.visibleHistory, "visible-history", false, "this once, leave encrypted reasoning out of the summary; what only it holds is lost")
+	settings(flags, "provider", "base-url", "model", "idle-timeout", "target-window", "keep-tokens", "pin-tokens", "focus", "directive")
+	_ = cmd.RegisterFlagCompletionFunc("provider", cobra.FixedCompletions(providers, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// registerLimits adds the flags that bound the calls, whoever they go to.
+func (f *engineFlags) registerLimits(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.IntVar(&f.limits.Window, "context-window", 0, "the summariser's window, in tokens (default: ask the provider, then the catalogue)")
+	flags.IntVar(&f.limits.MaxInputTokens, "max-input-tokens", 0, "the summariser's limit on input, if it is below its window")
+	flags.IntVar(&f.limits.MaxOutputTokens, "max-output-tokens", 0, "the summariser's limit on output")
+	flags.IntVar(&f.limits.MaxBodyBytes, "max-body-bytes", 0, "the largest request body to send (default: 4000000)")
+	flags.IntVar(&f.opts.SummaryTokens, "summary-tokens", 0, "the output cap of a call (default: 8192, or a quarter of a small window)")
+	flags.StringVar((*string)(&f.opts.Strategy), "strategy", string(txn.Tree), "tree: in parallel, with retries; fold: in sequence, with none")
+	flags.IntVar(&f.opts.MaxCalls, "max-calls", 0, "the budget of calls, failed ones included (default: 16)")
+	flags.IntVar(&f.opts.Concurrency, "concurrency", 0, "how many calls to make at once (default: 12)")
+	flags.BoolVar(&f.opts.SendRepeats, "send-repeats", false, "send repeated lines of tool results in full, not as references")
+	settings(flags, "context-window", "max-input-tokens", "max-output-tokens", "max-body-bytes", "summary-tokens",
+		"strategy", "max-calls", "concurrency", "send-repeats")
+	strategies := []string{string(txn.Tree), string(txn.Fold)}
+	_ = cmd.RegisterFlagCompletionFunc("strategy", cobra.FixedCompletions(strategies, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// check finds mistakes in the flags, and finishes f.opts.
+func (f *engineFlags) check(cmd *cobra.Command) error {
+	l := f.limits
+	switch {
+	case !slices.Contains(providers, f.provider):
+		return diag.New(diag.InvalidOption, "--provider is one of %s", list(providers...))
+	case min(l.Window, l.MaxInputTokens, l.MaxOutputTokens, l.MaxBodyBytes, f.keepTokens) < 0:
+		return diag.New(diag.InvalidOption, "a size is negative")
+	case cmd.Flags().Changed("max-calls") && f.opts.MaxCalls == 0:
+		return diag.New(diag.InvalidOption, "--max-calls is at least 1").WithHint("`compactx plan` makes no call.")
+	case f.provider == extractive.Name && cmd.Flags().Changed("base-url") && !cmd.Flags().Changed("provider"):
+		return diag.New(diag.InvalidOption, "--base-url needs a --provider").WithHint("Add --provider openai, responses or anthropic.")
+	}
+	if f.opts.KeepTokens = f.keepTokens; f.keepTokens == 0 && cmd.Flags().Changed("keep-tokens") {
+		f.opts.KeepTokens = txn.KeepNothing
+	}
+	return nil
+}
+
+// summarizer returns the summariser for src. Offline, it asks the provider nothing.
+func (f *engineFlags) summarizer(ctx context.Context, a *app, src txn.Source, offline bool) (txn.Summarizer, error) {
+	if f.provider == extractive.Name {
+		return extractive.Summarizer{Limits: f.limits}, nil
+	}
+	config := provider.Config{
+		Protocol: provider.Protocol(f.provider), BaseURL: f.baseURL, Model: f.model,
+		Limits: f.limits, IdleTimeout: f.idleTimeout, Offline: offline,
+	}
+	if config.Model == "" {
+		snapshot, err := src.Snapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		config.Model = snapshot.History.Model
+	}
+	return provider.New(ctx, config.WithEnv(a.getenv))
+}
+
+// options returns the options for one compaction of src.
+func (f *engineFlags) options(a *app, src txn.Source, route txn.Route) txn.Options {
+	opts := f.opts
+	opts.Logger = a.logger()
+	if f.visibleHistory {
+		opts.Consent = proof.Grant(src.ID(), route.Model)
+	}
+	return opts
+}
+
+// windowed returns src, made to give its model's window from the catalogue
+// unless the flags have named a window.
+func (f *engineFlags) windowed(src txn.Archive) txn.Archive {
+	if f.limits.Window > 0 || f.opts.TargetWindow > 0 {
+		return src
+	}
+	return catalogued{src}
+}
+
+// A catalogued source looks up the window of a history that names only its model.
+type catalogued struct{ txn.Archive }
+
+func (c catalogued) Snapshot(ctx context.Context) (txn.Snapshot, error) {
+	snapshot, err := c.Archive.Snapshot(ctx)
+	if h := &snapshot.History; h.Window == 0 && h.Model != "" {
+		model, _ := provider.Lookup(h.Model)
+		h.Window = model.Window
+	}
+	return snapshot, err
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/compactx/compactx/diag"
+)
+
+func (a *app) explainCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "explain [CODE]",
+		Short:             "List the diagnostics, or explain one",
+		Example:           `  compactx explain call-limit`,
+		Args:              checked(cobra.MaximumNArgs(1)),
+		ValidArgsFunction: completeCodes,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				return a.explain(diag.Code(args[0]))
+			}
+			if a.json {
+				return a.printJSON(struct {
+					Diagnostics []diag.Entry `json:"diagnostics"`
+				}{diag.Catalogue()})
+			}
+			t := newTable(a.stdout)
+			for _, entry := range diag.Catalogue() {
+				t.row(string(entry.Code), string(entry.Class), entry.Message)
+			}
+			return t.flush()
+		},
+	}
+}
+
+func (a *app) explain(code diag.Code) error {
+	if err := checkCode(code); err != nil {
+		return err
+	}
+	entry := code.Entry()
+	if a.json {
+		return a.printJSON(entry)
+	}
+	t := newTable(a.stdout)
+	t.row(code.Error())
+	t.row("  class", string(entry.Class)+" (exit status "+number(exitStatus[entry.Class])+")")
+	t.row("  hint", entry.Hint)
+	return t.flush()
+}
+
+func checkCode(code diag.Code) error {
+	if code.Known() {
+		return nil
+	}
+	return diag.New(diag.InvalidOption, "%q is not a diagnostic's code", string(code)).WithHint("`compactx explain` lists them.")
+}
+
+func completeCodes(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	var codes []cobra.Completion
+	for _, entry := range diag.Catalogue() {
+		codes = append(codes, cobra.CompletionWithDesc(string(entry.Code), entry.Message))
+	}
+	return codes, cobra.ShellCompDirectiveNoFileComp
+}

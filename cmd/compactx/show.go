@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/tokens"
+	"github.com/compactx/compactx/store/file"
+)
+
+// A showReport is what show prints.
+type showReport struct {
+	Kind     string            `json:"kind"`
+	Model    string            `json:"model,omitzero"`
+	Window   int               `json:"window,omitzero"`
+	Tokens   int               `json:"tokens"`
+	Head     []history.Message `json:"head"`
+	Messages []history.Message `json:"messages"`
+}
+
+func (a *app) showCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "show FILE",
+		Short:   "Print the history that the model would be sent",
+		Example: `  compactx show session.jsonl | less`,
+		Args:    checked(cobra.ExactArgs(1)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			go tokens.Load()
+			src, err := a.openSource(cmd.Context(), args[0], file.Options{})
+			if err != nil {
+				return err
+			}
+			defer src.Close()
+			snapshot, err := src.Snapshot(cmd.Context())
+			if err != nil {
+				return err
+			}
+			h := snapshot.History
+			report := showReport{src.Kind(), h.Model, h.Window, h.Tokens(), h.Head, h.Messages}
+			if a.json {
+				return a.printJSON(report)
+			}
+			return report.print(a.stdout)
+		},
+	}
+}
+
+func (r showReport) print(out io.Writer) error {
+	w := bufio.NewWriterSize(out, 64<<10)
+	fmt.Fprintln(w, diag.Printable(list(r.Kind, r.Model, count(len(r.Messages), "message"), "about "+count(r.Tokens, "token"))))
+	for i, m := range slices.Concat(r.Head, r.Messages) {
+		place := "head"
+		if i >= len(r.Head) {
+			place = fmt.Sprint("#", i-len(r.Head))
+		}
+		fmt.Fprintf(w, "\n%s %s\n", place, cell(string(m.Role)))
+		for _, part := range m.Parts {
+			if part.Kind != history.Text {
+				fmt.Fprintf(w, "  [%s]\n", cell(describePart(part)))
+			}
+			printIndented(w, part.Text)
+		}
+	}
+	return outputError(w.Flush())
+}
+
+func describePart(part history.Part) string {
+	text := strings.Join(strings.Fields(string(part.Kind)+" "+part.Name+" "+part.CallID), " ")
+	if part.Failed {
+		text += ", failed"
+	}
+	return text
+}
+
+// printIndented prints history text so that none of it can pass for a heading of ours.
+func printIndented(w io.StringWriter, text string) {
+	for line := range strings.Lines(diag.Printable(text)) {
+		for _, s := range [...]string{"    ", strings.TrimSuffix(line, "\n"), "\n"} {
+			_, _ = w.WriteString(s) // a buffered writer reports its error when flushed
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/compactx/compactx/store/file"
+	"github.com/compactx/compactx/txn"
+)
+
+func (a *app) undoCommand() *cobra.Command {
+	var opts file.Options
+	cmd := &cobra.Command{
+		Use:   "undo FILE",
+		Short: "Put back what the last compaction replaced",
+		Long: `Restore the history from before the last compaction. Messages that came after
+it are kept; if they cannot be, nothing is changed.`,
+		Example: `  compactx undo session.jsonl`,
+		Args:    checked(cobra.ExactArgs(1)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			src, err := a.openSource(ctx, args[0], opts)
+			if err != nil {
+				return err
+			}
+			defer src.Close()
+			if err := src.Claim(ctx); err != nil {
+				return err
+			}
+			db, err := a.openStore(ctx)
+			if err != nil {
+				return err
+			}
+			defer db.Close()
+			result, err := txn.Undo(ctx, db, src)
+			if report := newCompactReport(result, err); a.json {
+				return a.printOutcome(report, err)
+			}
+			if err == nil {
+				fmt.Fprintf(a.stdout, "Restored the history from before its last compaction, in transaction %s.\n", result.ID)
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&opts.Closed, "closed", false, closedUsage)
+	return cmd
+}

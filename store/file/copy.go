@@ -1,0 +1,28 @@
+package file
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/atomicfile"
+)
+
+// Copy writes the input to the output as it is, for when there is nothing to
+// compact. In place it does nothing.
+func (s *Source) Copy(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.stream != nil:
+		return s.read(ctx, func(f *opened, _ *content) error {
+			return s.stream.write(history.Replacement{ID: uuid.New()}, f.from(0))
+		})
+	case s.InPlace():
+		return nil
+	}
+	return s.change(ctx, func(f *opened, _ *content) error {
+		return atomicfile.Write(s.fs, s.target, nil, copying(f.from(0)))
+	})
+}
