@@ -33,7 +33,8 @@ type compaction struct {
 }
 
 func (c *compaction) run(ctx context.Context, t *transaction) (Result, error) {
-	c.transaction, c.total, c.slots = t, c.plan.Calls, c.planner.Concurrency
+	t.total = c.plan.Calls
+	c.transaction, c.slots = t, c.planner.Concurrency
 	ctx, release := c.proof.Bind(ctx)
 	defer release(nil)
 	result, err := c.enclose(ctx, func() error {
