@@ -9,6 +9,7 @@ import (
 	"context"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/txn/internal/planner"
 )
 
 // An Engine compacts sources with one summariser. It holds no state of its own,
@@ -38,7 +39,7 @@ func New(journal Journal, summarizer Summarizer) (*Engine, error) {
 // the result describes the transaction even then.
 func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result, error) {
 	route := e.summarizer.Route()
-	if err := opts.validate(); err != nil {
+	if err := opts.Validate(); err != nil {
 		return refused(err)
 	}
 	if opts.Consent != nil {
@@ -62,7 +63,7 @@ func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result,
 // Compact would refuse, Plan returns that error with as much of the plan as
 // there is.
 func (e *Engine) Plan(ctx context.Context, src Source, opts Options) (Plan, error) {
-	if err := opts.validate(); err != nil {
+	if err := opts.Validate(); err != nil {
 		return Plan{}, err
 	}
 	if opts.Consent != nil {
@@ -75,6 +76,13 @@ func (e *Engine) Plan(ctx context.Context, src Source, opts Options) (Plan, erro
 		return Plan{}, err
 	}
 	return c.plan, c.refusal
+}
+
+// TailRoom returns how many tokens of tail there is room for after a checkpoint
+// and a head of the given size. A prepared summary serves until the messages
+// after it outgrow that.
+func (e *Engine) TailRoom(headTokens int, opts Options) int {
+	return planner.TailRoom(opts.config(e.summarizer.Route(), 0), headTokens)
 }
 
 // snapshot reads a source, and names the failure if it cannot.

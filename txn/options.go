@@ -92,7 +92,8 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-func (o Options) validate() error {
+// Validate returns [diag.InvalidOption] if an engine would refuse o.
+func (o Options) Validate() error {
 	most := maxTreeCalls
 	if o.Strategy == Fold {
 		most = maxFoldCalls

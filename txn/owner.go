@@ -67,7 +67,7 @@ func own(ctx context.Context, journal Journal, src Source, r reporter, work func
 // begin returns a new transaction, which opens with its first record.
 func (o *owner) begin(p *proof.Proof, account string) *transaction {
 	if p == nil {
-		p = proof.New(proof.Claim{Source: o.source.ID()})
+		p = proof.New(proof.Claim{Source: payer(o.source)})
 	}
 	return &transaction{owner: o, id: uuid.New(), proof: p, account: account}
 }

@@ -101,6 +101,9 @@ func (c *compaction) remember(ctx context.Context, journal marker.Reader) error 
 			return nil
 		}
 	}
+	if c.opts.Segmentation == SegmentNever {
+		return nil // building on a summary of a part would take a second call
+	}
 	return c.planner.Reuse(usable, func(call marker.Call) (string, error) { return texts.fetch(ctx, call) })
 }
 

@@ -116,11 +116,20 @@ const previewPrefix = "preview:"
 
 // Preview returns a source that reads as src does and discards what is applied
 // to it. Compacting it makes and journals the checkpoint, changes nothing, and
-// leaves summaries that a later compaction of src reuses.
+// leaves summaries that a later compaction of src reuses. A proof for src
+// covers it.
 func Preview(src Source) Source { return preview{src, PreviewID(src.ID())} }
 
 // PreviewID returns the ID under which previews of a source are journaled.
 func PreviewID(source string) string { return previewPrefix + source }
+
+// payer returns the ID that a proof must name to cover a compaction of src.
+func payer(src Source) string {
+	if p, ok := src.(preview); ok {
+		return p.Source.ID()
+	}
+	return src.ID()
+}
 
 type preview struct {
 	Source

@@ -43,6 +43,9 @@ func (t *transaction) record(ctx context.Context, m marker.Marker, now fsm.Evide
 	m.Source, m.Seq, m.Epoch = t.source.ID(), t.last.Seq+1, t.lease.Epoch()
 	m.Txn, m.Time = t.id, time.Now().UTC()
 	err := t.proof.Hold(func(standing proof.Standing) error {
+		if ctx.Err() != nil && (m.Event == fsm.Dispatch || m.Event == fsm.Decide) {
+			return stopped(ctx) // it may have waited long for the proof
+		}
 		now.Proof, now.Charge = standing, t.charge()
 		if err := t.bracket.Fire(&m, now); err != nil {
 			return err
@@ -57,7 +60,7 @@ func (t *transaction) record(ctx context.Context, m marker.Marker, now fsm.Evide
 }
 
 func (t *transaction) charge() guard.Charge {
-	return guard.Charge{Source: t.source.ID(), Account: t.account, Now: time.Now()}
+	return guard.Charge{Source: payer(t.source), Account: t.account, Now: time.Now()}
 }
 
 // checkProof is for the moments that no transition guards.

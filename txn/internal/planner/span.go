@@ -76,6 +76,12 @@ func (p *Planner) layout() layout {
 	return l
 }
 
+// TailRoom returns the longest tail that fits beside a head of so many tokens.
+func TailRoom(config Config, headTokens int) int {
+	p := Planner{Config: config, ratio: 1, head: guard.Size{Tokens: headTokens}}
+	return p.layout().maxTail
+}
+
 // Select chooses the span. It returns false if compacting would gain nothing.
 func (p *Planner) Select() (worthwhile bool, err error) {
 	l := p.layout()
