@@ -100,7 +100,6 @@ func described(entry jsontree.Value, known Model) Model {
 			routed.Get("context_length"), entry.Get("context_length"), // OpenRouter
 			entry.Get("max_model_len"),    // vLLM
 			entry.Get("meta", "n_ctx"),    // llama.cpp
-			entry.Get("context_window"),   // Groq
 			entry.Get("max_input_tokens"), // Anthropic
 		),
 		MaxInputTokens: tokens(copilot.Get("max_prompt_tokens")),

@@ -66,7 +66,7 @@ func block(b *dialect.Builder, v jsontree.Value) {
 	case "text":
 		b.Text(v.Get("text"))
 	case "thinking":
-		b.Add(history.Part{Kind: history.Reasoning, Text: v.Get("thinking").Text(), Bound: isBound(v)})
+		b.Add(history.Part{Kind: history.Reasoning, Text: dialect.Readable(v.Get("thinking")), Bound: isBound(v)})
 	case "redacted_thinking":
 		b.Add(history.Part{Kind: history.SealedReasoning, OpaqueBytes: len(v.Get("data").Raw()), Bound: true})
 	case "tool_use":

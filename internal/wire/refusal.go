@@ -156,8 +156,9 @@ var (
 		"invalid `signature` in `thinking` block",
 		"invalid `data` in `redacted_thinking` block",
 		`encrypted content .{0,200}could not be (verified|decrypted)`,
-		"items are not persisted when `store` is set to false",
 	)
+	// This 404 is about an item that a replay refers to, and not about the model.
+	unstored  = anyOf(`items are not persisted when`, `item with id '[^']*' not found`)
 	largeBody = anyOf(`request payload size exceeds`, `request entity too large`)
 	noCredit  = anyOf(`credit balance is too low`, `insufficient balance`)
 	// llama.cpp answers JSON that it cannot parse with a 500.
@@ -172,6 +173,8 @@ func (c *complaint) code(status int) diag.Code {
 	switch {
 	case c.labelled("invalid_encrypted_content"), foreignReplay.MatchString(c.words):
 		return diag.ReplayScopeMismatch
+	case unstored.MatchString(c.words):
+		return diag.RequestRejected
 	case status == http.StatusNotFound, c.labelled("model_not_found", "model_not_supported"):
 		return diag.ModelNotFound
 	case c.overflows():
