@@ -71,16 +71,20 @@ func bound(m, block jsontree.Value) bool {
 		(api.Is("anthropic-messages") || api.Is("bedrock-converse-stream"))
 }
 
-// execution words a shell command that the person ran.
+// execution words a shell command that the person ran, as pi sends it.
 func execution(m jsontree.Value) string {
-	text := fmt.Sprintf("Ran `%s`\n%s", m.Get("command").Text(), m.Get("output").Text())
+	output := "(no output)"
+	if text := m.Get("output").Text(); text != "" {
+		output = "```\n" + text + "\n```"
+	}
+	text := "Ran `" + m.Get("command").Text() + "`\n" + output
 	if m.Get("cancelled").IsTrue() {
-		text += "\n(cancelled)"
+		text += "\n\n(command cancelled)"
 	} else if code := jsonl.Int(m.Get("exitCode")); code != 0 {
-		text += fmt.Sprintf("\n(exit code %d)", code)
+		text += fmt.Sprint("\n\nCommand exited with code ", code)
 	}
 	if path := m.Get("fullOutputPath").Text(); path != "" && m.Get("truncated").IsTrue() {
-		text += "\n(the whole output is in " + path + ")"
+		text += "\n\n[Output truncated. Full output: " + path + "]"
 	}
 	return text
 }

@@ -28,16 +28,8 @@ func openInput(path string, stdin io.Reader) (input, error) {
 		}
 		return drain(stdin)
 	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return input{}, diag.Wrap(err, diag.SourceUnreadable, "%s", path)
-	}
-	if info.Mode().IsRegular() {
-		resolved, err := resolve(path)
-		if err != nil {
-			return input{}, diag.Wrap(err, diag.SourceUnreadable, "%s", path)
-		}
-		return input{path: resolved}, nil
+	if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
+		return openFile(path)
 	}
 	pipe, err := os.Open(path)
 	if err != nil {
@@ -45,6 +37,18 @@ func openInput(path string, stdin io.Reader) (input, error) {
 	}
 	defer pipe.Close()
 	return drain(pipe)
+}
+
+func openFile(path string) (input, error) {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return input{}, diag.Wrap(err, diag.SourceUnreadable, "%s", path)
+	}
+	resolved, err := resolve(path)
+	if err != nil {
+		return input{}, diag.Wrap(err, diag.SourceUnreadable, "%s", path)
+	}
+	return input{path: resolved}, nil
 }
 
 func drain(r io.Reader) (input, error) {

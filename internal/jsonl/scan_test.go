@@ -1,0 +1,89 @@
+package jsonl
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/cockroachdb/errors"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/jsontree"
+)
+
+func number(line Line) int { return Int(line.Get("n")) }
+
+func ignore(Line, int) error { return nil }
+
+func TestScanVisitsInOrderAcrossBatches(t *testing.T) {
+	var text strings.Builder
+	var offsets []int64
+	for n := range 300 {
+		offsets = append(offsets, int64(text.Len()))
+		fmt.Fprintf(&text, `{"n":%d,"pad":%q}`+"\r\n\n", n, strings.Repeat("x", n%7*n%50*500+n/299*3*batchBytes))
+	}
+	text.WriteString(`{"n":`)
+	next := 0
+	end, err := Scan(t.Context(), iotest.HalfReader(strings.NewReader(text.String())), number, func(line Line, n int) error {
+		if n != next || line.Number != 2*n+1 || line.Offset != offsets[n] || number(line) != n {
+			return errors.Newf("record %d on line %d at %d", n, line.Number, line.Offset)
+		}
+		next++
+		return nil
+	})
+	if err != nil || next != 300 || end.Size != int64(text.Len()) || !end.Unterminated || len(end.Torn) != 1 || end.Torn[0].Number != 601 {
+		t.Errorf("%d records, %+v, %v", next, end, err)
+	}
+
+	var picked []int
+	err = Pick(t.Context(), strings.NewReader(text.String()), []int{599, 3}, number, func(_ Line, n int) error {
+		picked = append(picked, n)
+		return nil
+	})
+	if err != nil || !slices.Equal(picked, []int{1, 299}) {
+		t.Errorf("picked %v, %v", picked, err)
+	}
+}
+
+func TestAnUnterminatedLineThatFillsABatch(t *testing.T) {
+	text := `{"pad":"` + strings.Repeat("x", batchBytes-10) + `"}`
+	if end, err := Scan(t.Context(), strings.NewReader(text), number, ignore); err != nil || string(end.Next([]byte("x"))) != "\nx" {
+		t.Errorf("%+v, %v", end, err)
+	}
+}
+
+type zeros struct{}
+
+func (zeros) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestScanNamesWhatStopsIt(t *testing.T) {
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for want, c := range map[string]struct {
+		ctx context.Context
+		r   io.Reader
+	}{
+		"input-malformed: the input is not well formed: line 2, column 2": {t.Context(), strings.NewReader("{}\n{secret}\n")},
+		"line 3: this is not a JSON object":                               {t.Context(), strings.NewReader("{}\n\n[]\n")},
+		string(diag.InputTooDeep):                                         {t.Context(), strings.NewReader(strings.Repeat(`{"a":`, 600))},
+		"line 1 is over 256 MiB":                                          {t.Context(), zeros{}},
+		string(diag.SourceUnreadable):                                     {t.Context(), iotest.ErrReader(io.ErrClosedPipe)},
+		string(diag.Cancelled):                                            {cancelled, zeros{}},
+	} {
+		if _, err := Scan(c.ctx, c.r, number, ignore); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestWith(t *testing.T) {
+	v, _ := jsontree.Parse([]byte(`{"a":1, "b":"\ud800", "c":3}`))
+	got := With(v, map[string][]byte{"a": []byte("2"), "c": nil, "d": String("new"), "e": nil})
+	if want := `{"a":2,"b":"\ud800","d":"new"}`; string(got) != want {
+		t.Errorf("got %s", got)
+	}
+}
