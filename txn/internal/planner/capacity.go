@@ -114,11 +114,13 @@ func (p *Planner) Overflowed(job Job, call marker.Call, limit int) {
 	if job.Purpose == marker.PurposeFinal && len(job.Inputs) == 0 {
 		p.Divide = true
 	}
-	job.Cap = min(job.Cap, p.outputCap())
-	if !p.Fold && !p.fits(job) {
-		return
+	if !p.Fold && (job.Cap > p.outputCap() || !p.fits(job)) {
+		return // the next call asks for less, or holds less, as it is
 	}
 	half := job.content.Tokens / 2
+	if job.content.Tokens > minRoomTokens {
+		half = max(half, minRoomTokens) // the smallest call is tried before giving up
+	}
 	if p.Fold {
 		half = max(half, p.largestUnit().Tokens) + p.partAim(1)
 	}
