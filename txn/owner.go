@@ -53,7 +53,7 @@ func own(ctx context.Context, journal Journal, src Source, r reporter, work func
 	defer func() {
 		ctx, cancel := detach(ctx, journalTimeout)
 		defer cancel()
-		if err := lease.Release(ctx); err != nil { // it lapses by itself
+		if err := survive(func() error { return lease.Release(ctx) }); err != nil { // it lapses by itself
 			r.logger.WarnContext(ctx, "compaction lease not released", "source", src.ID(), "code", string(diag.Or(err, diag.JournalFailed).Code))
 		}
 	}()
