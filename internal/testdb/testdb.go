@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"errors"
+	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -70,4 +72,17 @@ func Open(t testing.TB, name string) *sqlstore.DB {
 	}
 	t.Cleanup(func() { _ = db.Close() }) // the test may have closed it, or stopped its server
 	return db
+}
+
+// Must is [Check] for a step that returns a value.
+func Must[T any](v T, err error) T {
+	Check(err)
+	return v
+}
+
+// Check panics, with the driver's own words, if a step that is not under test fails.
+func Check(err error) {
+	if err != nil {
+		panic(fmt.Sprintf("%v: %v", err, errors.Unwrap(err)))
+	}
 }

@@ -22,6 +22,7 @@ const (
 	kindMessage kind = "message"
 	kindHead    kind = "head"  // a message of the system prompt
 	kindTools   kind = "tools" // the declarations, as they were given
+	kindNote    kind = "note"  // the host's own record, which no model reads
 )
 
 // A reason says why an entry is no longer visible.
@@ -74,26 +75,36 @@ type surface struct {
 	places []int64 // of each message
 }
 
+const visibleEntries = `SELECT ` + entryColumns + ` FROM compactx_entries WHERE session = $1 AND shadowed IS NULL ORDER BY kind, place`
+
 func (s *Session) surface(ctx context.Context, q querier) (surface, error) {
-	v := surface{History: history.History{Format: s.format}}
-	for e, err := range stream[entry](ctx, q, `SELECT `+entryColumns+` FROM compactx_entries
-		WHERE session = $1 AND shadowed IS NULL ORDER BY kind, place`, s.key) {
-		var m history.Message
-		if err == nil && (e.kind == kindMessage || e.kind == kindHead) {
-			m, err = decodeMessage(e.body)
+	v := s.blank()
+	for e, err := range stream[entry](ctx, q, visibleEntries, s.key) {
+		if err == nil {
+			err = v.add(e)
 		}
-		switch {
-		case err != nil:
+		if err != nil {
 			return surface{}, err
-		case e.kind == kindTools:
-			v.Tools = e.body
-		case e.kind == kindHead:
-			v.Head = append(v.Head, m)
-		case e.kind == kindMessage:
-			v.Messages, v.places = append(v.Messages, m), append(v.places, e.place)
 		}
 	}
 	return v, nil
+}
+
+func (s *Session) blank() surface { return surface{History: history.History{Format: s.format}} }
+
+func (v *surface) add(e entry) (err error) {
+	var m history.Message
+	switch e.kind {
+	case kindTools:
+		v.Tools = e.body
+	case kindHead:
+		m, err = decodeMessage(e.body)
+		v.Head = append(v.Head, m)
+	case kindMessage:
+		m, err = decodeMessage(e.body)
+		v.Messages, v.places = append(v.Messages, m), append(v.places, e.place)
+	}
+	return err
 }
 
 // An edit is one atomic change to a session, which it has locked. It keeps

@@ -3,8 +3,6 @@ package sqlstore_test
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
 	mathrand "math/rand/v2"
 	"reflect"
 	"slices"
@@ -26,18 +24,6 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-// must is for a step that only sets a test up.
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func check(err error) {
-	if err != nil {
-		panic(fmt.Sprintf("%v: %v", err, errors.Unwrap(err)))
-	}
-}
 
 func wantCode(t *testing.T, err error, want diag.Code) {
 	t.Helper()
@@ -62,18 +48,18 @@ func transaction(source string, prev marker.Marker) []marker.Marker {
 	id := uuid.New()
 	for i, m := range markers {
 		m.Source, m.Txn, m.Time = source, id, epoch.Add(time.Duration(prev.Seq))
-		prev = must(marker.Seal(m, prev))
+		prev = testdb.Must(marker.Seal(m, prev))
 		markers[i] = prev
 	}
 	return markers
 }
 
 func write(ctx context.Context, j txn.Journal, markers ...marker.Marker) {
-	lease := must(j.Acquire(ctx, markers[0].Source))
+	lease := testdb.Must(j.Acquire(ctx, markers[0].Source))
 	for _, m := range markers {
-		check(lease.Append(ctx, m))
+		testdb.Check(lease.Append(ctx, m))
 	}
-	check(lease.Release(ctx))
+	testdb.Check(lease.Release(ctx))
 }
 
 func TestEveryQueryAndPurgeAgreesWithMemory(t *testing.T) {
@@ -100,13 +86,13 @@ func TestEveryQueryAndPurgeAgreesWithMemory(t *testing.T) {
 			}
 		}
 		slices.SortFunc(heads, func(a, b marker.Head) int { return strings.Compare(a.Source, b.Source) })
-		if got := must(db.Heads(ctx)); !slices.Equal(got, heads) {
+		if got := testdb.Must(db.Heads(ctx)); !slices.Equal(got, heads) {
 			t.Errorf("heads are %.20v, want %.20v", got, heads)
 		}
 
 		random := mathrand.New(mathrand.NewPCG(1, 2))
 		for _, purge := range []marker.Purge{{Source: "none"}, {Before: epoch.Add(4)}, {Source: sources[1]}, {}} {
-			if got, want := must(db.Purge(ctx, purge)), must(memory.Purge(ctx, purge)); got != want {
+			if got, want := testdb.Must(db.Purge(ctx, purge)), testdb.Must(memory.Purge(ctx, purge)); got != want {
 				t.Errorf("%+v purged %d, want %d", purge, got, want)
 			}
 			for bits := range 1 << 7 {
@@ -121,12 +107,12 @@ func TestEveryQueryAndPurgeAgreesWithMemory(t *testing.T) {
 				if bits&64 != 0 {
 					q.Family = history.Sum(m.Source)
 				}
-				if got, want := must(marker.Collect(ctx, db, q)), must(marker.Collect(ctx, memory, q)); !reflect.DeepEqual(got, want) {
+				if got, want := testdb.Must(marker.Collect(ctx, db, q)), testdb.Must(marker.Collect(ctx, memory, q)); !reflect.DeepEqual(got, want) {
 					t.Fatalf("%.20v selects %d markers that differ from the %d wanted", q, len(got), len(want))
 				}
 			}
 		}
-		left := slices.DeleteFunc(must(marker.Collect(ctx, db, marker.Query{WithText: true})), func(m marker.Marker) bool { return m.Text == "" })
+		left := slices.DeleteFunc(testdb.Must(marker.Collect(ctx, db, marker.Query{WithText: true})), func(m marker.Marker) bool { return m.Text == "" })
 		if len(left) != 1 || left[0].State != fsm.Committing || !left[0].Intact() {
 			t.Errorf("text is left in %+v, want only the checkpoint that is committing", left)
 		}
@@ -141,7 +127,7 @@ func TestLongReadKeepsOrderAndGoesOnPastDamage(t *testing.T) {
 			markers[i] = marker.Marker{Version: marker.Version, Source: "s", Seq: uint64(i + 1), Text: strings.Repeat("x", 100_000)}
 		}
 		write(ctx, db, markers...)
-		must(db.SQL().ExecContext(ctx, `UPDATE compactx_markers SET body = $1 WHERE id = 7`, []byte("{")))
+		testdb.Must(db.SQL().ExecContext(ctx, `UPDATE compactx_markers SET body = $1 WHERE id = 7`, []byte("{")))
 
 		seq := uint64(0)
 		for m, err := range db.Read(ctx, marker.Query{WithText: true}) {
@@ -155,7 +141,7 @@ func TestLongReadKeepsOrderAndGoesOnPastDamage(t *testing.T) {
 			t.Errorf("read %d markers, want 40", seq)
 		}
 		for _, err := range db.Read(ctx, marker.Query{WithText: true}) {
-			check(err)
+			testdb.Check(err)
 			break
 		}
 		if n := db.SQL().Stats().InUse; n != 0 {
@@ -168,19 +154,19 @@ func TestOneOwnerAmongHandles(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, name string) {
 		ctx, first, second := t.Context(), testdb.Open(t, name), testdb.Open(t, name)
 		markers := transaction("s", marker.Marker{})
-		old := must(first.Acquire(ctx, "s"))
+		old := testdb.Must(first.Acquire(ctx, "s"))
 		_, err := second.Acquire(ctx, "s")
 		wantCode(t, err, diag.Busy)
 
-		check(first.Close())
-		next := must(second.Acquire(ctx, "s"))
+		testdb.Check(first.Close())
+		next := testdb.Must(second.Acquire(ctx, "s"))
 		if next.Epoch() <= old.Epoch() {
 			t.Errorf("epoch %d follows %d", next.Epoch(), old.Epoch())
 		}
 		wantCode(t, old.Append(ctx, markers[0]), diag.Fenced)
 		wantCode(t, next.Append(ctx, markers[1]), diag.Fenced)
-		check(next.Append(ctx, markers[0]))
-		if got := must(marker.Collect(ctx, second, marker.Query{})); len(got) != 1 {
+		testdb.Check(next.Append(ctx, markers[0]))
+		if got := testdb.Must(marker.Collect(ctx, second, marker.Query{})); len(got) != 1 {
 			t.Errorf("%d markers are stored, want 1", len(got))
 		}
 	})

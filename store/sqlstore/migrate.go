@@ -18,10 +18,12 @@ var (
 	journalSchema string
 	//go:embed migrations/2_sessions.sql
 	sessionSchema string
+	//go:embed migrations/3_subagents.sql
+	subagentSchema string
 
 	// migrations are the steps from an empty database to each version of the
 	// schema. One that has been released never changes.
-	migrations = []string{journalSchema, sessionSchema}
+	migrations = []string{journalSchema, sessionSchema, subagentSchema}
 )
 
 // migrate brings the schema up to date. The caller keeps other processes from

@@ -50,7 +50,7 @@ func outline(messages []history.Message) string {
 // wantVisible also holds the totals that were kept against a fresh count.
 func wantVisible(t *testing.T, s *sqlstore.Session, want string) {
 	t.Helper()
-	snapshot, status := must(s.Snapshot(t.Context())), must(s.Status(t.Context()))
+	snapshot, status := testdb.Must(s.Snapshot(t.Context())), testdb.Must(s.Status(t.Context()))
 	h := snapshot.History
 	if got := outline(h.Messages); got != want {
 		t.Fatalf("the history is %q, want %q", got, want)
@@ -63,7 +63,7 @@ func wantVisible(t *testing.T, s *sqlstore.Session, want string) {
 func wantReplaced(t *testing.T, s *sqlstore.Session, want string) {
 	t.Helper()
 	var replaced []history.Message
-	check(s.Replaced(t.Context(), func(m history.Message) { replaced = append(replaced, m) }))
+	testdb.Check(s.Replaced(t.Context(), func(m history.Message) { replaced = append(replaced, m) }))
 	if got := outline(replaced); got != want {
 		t.Fatalf("the replaced messages are %q, want %q", got, want)
 	}
@@ -71,14 +71,14 @@ func wantReplaced(t *testing.T, s *sqlstore.Session, want string) {
 
 func replacement(t *testing.T, s *sqlstore.Session, count int, summary string) history.Replacement {
 	id := uuid.New()
-	return history.Replacement{ID: id, Count: count, Digest: must(s.History(t.Context())).Digest(count),
+	return history.Replacement{ID: id, Count: count, Digest: testdb.Must(s.History(t.Context())).Digest(count),
 		Checkpoint: history.CheckpointHeader(id) + "\n" + summary}
 }
 
 func eachSession(t *testing.T, test func(*testing.T, *sqlstore.DB, *sqlstore.Session)) {
 	testdb.Each(t, func(t *testing.T, name string) {
 		db := testdb.Open(t, name)
-		test(t, db, must(db.Session(t.Context(), "s", sqlstore.SessionOptions{})))
+		test(t, db, testdb.Must(db.Session(t.Context(), "s", sqlstore.SessionOptions{})))
 	})
 }
 
@@ -92,19 +92,19 @@ func TestSessionRoundTripsAnyBytes(t *testing.T) {
 		for i, format := range []history.Format{nil, anthropic.Format} {
 			want := history.History{Format: format, Head: []history.Message{message}, Tools: []byte(odd),
 				Messages: []history.Message{message, {Raw: []byte("x")}}, Model: odd, Window: 8000}
-			s := must(db.Session(ctx, fmt.Sprint(odd, i), sqlstore.SessionOptions{Format: format, Route: route}))
-			check(s.Append(ctx, want.Messages...))
-			check(s.SetHead(ctx, want.Tools, want.Head...))
+			s := testdb.Must(db.Session(ctx, fmt.Sprint(odd, i), sqlstore.SessionOptions{Format: format, Route: route}))
+			testdb.Check(s.Append(ctx, want.Messages...))
+			testdb.Check(s.SetHead(ctx, want.Tools, want.Head...))
 
-			s = must(testdb.Open(t, name).OpenSession(ctx, s.Name()))
-			if got := must(s.History(ctx)); !reflect.DeepEqual(got, want) {
+			s = testdb.Must(testdb.Open(t, name).OpenSession(ctx, s.Name()))
+			if got := testdb.Must(s.History(ctx)); !reflect.DeepEqual(got, want) {
 				t.Errorf("got  %+v\nwant %+v", got, want)
 			}
-			if got := must(s.Status(ctx)).Route; got != route {
+			if got := testdb.Must(s.Status(ctx)).Route; got != route {
 				t.Errorf("the route is %+v", got)
 			}
 		}
-		if got := must(db.Sessions(ctx)); !slices.Equal(got, []string{odd + "0", odd + "1"}) {
+		if got := testdb.Must(db.Sessions(ctx)); !slices.Equal(got, []string{odd + "0", odd + "1"}) {
 			t.Errorf("the sessions are %q", got)
 		}
 	})
@@ -119,11 +119,11 @@ func TestSessionRefusesWhatItCannotSend(t *testing.T) {
 			_, err = db.Session(ctx, name, chat)
 			wantCode(t, err, diag.InvalidOption)
 		}
-		s := must(db.Session(ctx, "chat", chat))
+		s := testdb.Must(db.Session(ctx, "chat", chat))
 		wantCode(t, s.Append(ctx, say("lost")[0], result("no raw")), diag.InvalidOption)
-		check(s.Append(ctx, say("kept")...))
+		testdb.Check(s.Append(ctx, say("kept")...))
 		wantVisible(t, s, "kept")
-		if raw := must(s.History(ctx)).Messages[0].Raw; !strings.Contains(string(raw), `"kept"`) {
+		if raw := testdb.Must(s.History(ctx)).Messages[0].Raw; !strings.Contains(string(raw), `"kept"`) {
 			t.Errorf("plain text was given the Raw %s", raw)
 		}
 	})
@@ -132,16 +132,16 @@ func TestSessionRefusesWhatItCannotSend(t *testing.T) {
 func TestGenerationMovesOnlyWithTheHistory(t *testing.T) {
 	eachSession(t, func(t *testing.T, _ *sqlstore.DB, s *sqlstore.Session) {
 		ctx := t.Context()
-		check(s.Append(ctx, say("a")...))
+		testdb.Check(s.Append(ctx, say("a")...))
 		for name, change := range map[string]func() error{
 			"head":  func() error { return s.SetHead(ctx, []byte("[]"), history.Say(history.System, "be brief")) },
 			"route": func() error { return s.SetRoute(ctx, sqlstore.Route{Model: "m"}) },
 			"clear": func() error { return s.Clear(ctx) },
 		} {
 			for _, moves := range []bool{true, false} {
-				before := must(s.Status(ctx)).Generation
-				check(change())
-				if moved := must(s.Status(ctx)).Generation != before; moved != moves {
+				before := testdb.Must(s.Status(ctx)).Generation
+				testdb.Check(change())
+				if moved := testdb.Must(s.Status(ctx)).Generation != before; moved != moves {
 					t.Errorf("%s: the generation moved: %t, want %t", name, moved, moves)
 				}
 			}
@@ -153,30 +153,30 @@ func TestGenerationMovesOnlyWithTheHistory(t *testing.T) {
 func TestCompactionsStackAndUndo(t *testing.T) {
 	eachSession(t, func(t *testing.T, _ *sqlstore.DB, s *sqlstore.Session) {
 		ctx := t.Context()
-		check(s.Append(ctx, append(say("a", "b"), thought("c"))...))
+		testdb.Check(s.Append(ctx, append(say("a", "b"), thought("c"))...))
 		first := replacement(t, s, 2, "ONE")
-		check(s.Append(ctx, say("d")...))
-		check(s.Apply(ctx, first))
+		testdb.Check(s.Append(ctx, say("d")...))
+		testdb.Check(s.Apply(ctx, first))
 		wantVisible(t, s, "ONE c d")
 		want := sqlstore.Compaction{Seq: 5, Messages: 2, Tokens: history.History{Messages: say("a", "b")}.Tokens()}
 		if got, _, _ := s.Compaction(ctx, first.ID); got != want {
 			t.Errorf("the compaction is %+v, want %+v", got, want)
 		}
 
-		check(s.Append(ctx, thought("e")))
+		testdb.Check(s.Append(ctx, thought("e")))
 		second, stale := replacement(t, s, 2, "TWO"), replacement(t, s, 1, "STALE")
-		check(s.Apply(ctx, second))
-		check(s.Apply(ctx, first))
-		check(s.Restore(ctx, first.ID))
+		testdb.Check(s.Apply(ctx, second))
+		testdb.Check(s.Apply(ctx, first))
+		testdb.Check(s.Restore(ctx, first.ID))
 		wantCode(t, s.Apply(ctx, stale), diag.SourceChanged)
 		wantVisible(t, s, "TWO d e")
 		wantReplaced(t, s, "a b ONE c")
 
-		check(s.Restore(ctx, second.ID))
-		check(s.Apply(ctx, second))
+		testdb.Check(s.Restore(ctx, second.ID))
+		testdb.Check(s.Apply(ctx, second))
 		wantVisible(t, s, "ONE c d thinking+e")
 		wantReplaced(t, s, "a b")
-		check(s.Restore(ctx, first.ID))
+		testdb.Check(s.Restore(ctx, first.ID))
 		wantVisible(t, s, "a b thinking+c d e")
 		wantReplaced(t, s, "")
 	})
@@ -187,17 +187,17 @@ func firstThree(text string) string { return text[:min(3, len(text))] }
 func TestPruningIsDurableAndUnbindsWhatFollows(t *testing.T) {
 	eachSession(t, func(t *testing.T, _ *sqlstore.DB, s *sqlstore.Session) {
 		ctx := t.Context()
-		check(s.Append(ctx, thought("a"), result("lengthy"), thought("b"), result("newest")))
+		testdb.Check(s.Append(ctx, thought("a"), result("lengthy"), thought("b"), result("newest")))
 		r := replacement(t, s, 1, "ONE")
-		check(s.Apply(ctx, r))
-		check(s.Append(ctx, thought("c")))
+		testdb.Check(s.Apply(ctx, r))
+		testdb.Check(s.Append(ctx, thought("c")))
 		for _, want := range []int{1, 0} {
-			if got := must(s.Prune(ctx, 2, firstThree)); got != want {
+			if got := testdb.Must(s.Prune(ctx, 2, firstThree)); got != want {
 				t.Errorf("pruned %d, want %d", got, want)
 			}
 		}
 		wantVisible(t, s, "ONE len b newest c")
-		check(s.Restore(ctx, r.ID))
+		testdb.Check(s.Restore(ctx, r.ID))
 		wantVisible(t, s, "thinking+a len b newest c")
 		wantReplaced(t, s, "lengthy")
 	})
@@ -210,10 +210,10 @@ func TestPruningChangesOnlyTheResultInRaw(t *testing.T) {
 		responses.Format: `{"type":"function_call_output","call_id":"tool","output":"%s"}`,
 		anthropic.Format: `{"role":"user","content":[{"type":"tool_result","tool_use_id":"tool","content":[{"type":"text","text":"%s"}]},{"type":"text","text":"go on"}]}`,
 	} {
-		s := must(db.Session(t.Context(), format.Name(), sqlstore.SessionOptions{Format: format}))
-		check(s.Append(t.Context(), must(format.Decode(fmt.Appendf(nil, raw, `a tool said \"content\"`)))))
-		must(s.Prune(t.Context(), 0, firstThree))
-		if got, want := string(must(s.History(t.Context())).Messages[0].Raw), fmt.Sprintf(raw, "a t"); got != want {
+		s := testdb.Must(db.Session(t.Context(), format.Name(), sqlstore.SessionOptions{Format: format}))
+		testdb.Check(s.Append(t.Context(), testdb.Must(format.Decode(fmt.Appendf(nil, raw, `a tool said \"content\"`)))))
+		testdb.Must(s.Prune(t.Context(), 0, firstThree))
+		if got, want := string(testdb.Must(s.History(t.Context())).Messages[0].Raw), fmt.Sprintf(raw, "a t"); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
 	}
@@ -221,13 +221,13 @@ func TestPruningChangesOnlyTheResultInRaw(t *testing.T) {
 
 func TestAppendJoinsTheHostsTransaction(t *testing.T) {
 	eachSession(t, func(t *testing.T, db *sqlstore.DB, s *sqlstore.Session) {
-		tx := must(db.SQL().BeginTx(t.Context(), nil))
-		check(s.AppendTx(t.Context(), tx, say("dropped")...))
-		check(tx.Rollback())
-		tx = must(db.SQL().BeginTx(t.Context(), nil))
-		check(s.AppendTx(t.Context(), tx, say("kept")...))
+		tx := testdb.Must(db.SQL().BeginTx(t.Context(), nil))
+		testdb.Check(s.AppendTx(t.Context(), tx, say("dropped")...))
+		testdb.Check(tx.Rollback())
+		tx = testdb.Must(db.SQL().BeginTx(t.Context(), nil))
+		testdb.Check(s.AppendTx(t.Context(), tx, say("kept")...))
 		wantVisible(t, s, "")
-		check(tx.Commit())
+		testdb.Check(tx.Commit())
 		wantVisible(t, s, "kept")
 	})
 }
@@ -235,33 +235,33 @@ func TestAppendJoinsTheHostsTransaction(t *testing.T) {
 func TestTurnsAndMaintenanceExcludeEachOther(t *testing.T) {
 	eachSession(t, func(t *testing.T, _ *sqlstore.DB, s *sqlstore.Session) {
 		ctx := t.Context()
-		turn := must(s.BeginTurn(ctx))
+		turn := testdb.Must(s.BeginTurn(ctx))
 		wantCode(t, s.WhileIdle(ctx, func() error { return nil }), diag.Busy)
-		check(turn.Append(ctx, say("during")...))
-		check(turn.End(ctx))
+		testdb.Check(turn.Append(ctx, say("during")...))
+		testdb.Check(turn.End(ctx))
 		wantCode(t, turn.Append(ctx, say("after")...), diag.Fenced)
 		wantVisible(t, s, "during")
 
-		check(s.WhileIdle(ctx, func() error {
+		testdb.Check(s.WhileIdle(ctx, func() error {
 			_, err := s.BeginTurn(ctx)
 			wantCode(t, err, diag.Busy)
 			return nil
 		}))
-		must(s.BeginTurn(ctx))
+		testdb.Must(s.BeginTurn(ctx))
 	})
 }
 
 func TestConsentIsCopiedAtCreationAndAtAdmission(t *testing.T) {
 	eachSession(t, func(t *testing.T, db *sqlstore.DB, old *sqlstore.Session) {
 		ctx := t.Context()
-		check(db.SetVisibleHistoryDefault(ctx, true))
-		s := must(db.Session(ctx, "new", sqlstore.SessionOptions{}))
-		if must(old.Status(ctx)).VisibleHistory || !must(db.VisibleHistoryDefault(ctx)) {
+		testdb.Check(db.SetVisibleHistoryDefault(ctx, true))
+		s := testdb.Must(db.Session(ctx, "new", sqlstore.SessionOptions{}))
+		if testdb.Must(old.Status(ctx)).VisibleHistory || !testdb.Must(db.VisibleHistoryDefault(ctx)) {
 			t.Error("the default reached a session that existed, or was not kept")
 		}
-		turn := must(s.BeginTurn(ctx))
-		check(s.SetVisibleHistory(ctx, false))
-		if !turn.VisibleHistory() || must(s.Status(ctx)).VisibleHistory {
+		turn := testdb.Must(s.BeginTurn(ctx))
+		testdb.Check(s.SetVisibleHistory(ctx, false))
+		if !turn.VisibleHistory() || testdb.Must(s.Status(ctx)).VisibleHistory {
 			t.Error("want consent for the turn that has begun, and none for the session")
 		}
 	})

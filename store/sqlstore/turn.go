@@ -41,20 +41,7 @@ func (t *Turn) VisibleHistory() bool { return t.visibleHistory }
 // Append is [Session.Append], but returns diag.Fenced if the turn has ended,
 // or if its process was given up for dead and another has taken over.
 func (t *Turn) Append(ctx context.Context, messages ...history.Message) error {
-	entries, err := t.session.entries(kindMessage, messages...)
-	if err != nil {
-		return err
-	}
-	return t.edit(ctx, func(e *edit) error { return e.append(ctx, entries) })
-}
-
-func (t *Turn) edit(ctx context.Context, change func(*edit) error) error {
-	return t.session.edit(ctx, func(e *edit) error {
-		if err := change(e); err != nil {
-			return err
-		}
-		return t.floor.fence(ctx, e.tx)
-	})
+	return t.Deliver(ctx, nil, messages...)
 }
 
 // End ends the turn, even if ctx is done. It may be called more than once.
