@@ -11,12 +11,14 @@ package checkpoint
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/toolcall"
 )
 
 // FrameTokens is about what a checkpoint costs before it holds anything.
@@ -29,12 +31,13 @@ const (
 	wordsNote   = "What the user typed, word for word, oldest first. Standing instructions among them still hold."
 	wordsClose  = "</user-messages>"
 	wordsGone   = "(%d more were left out for space.)"
-	changedTag  = "files-changed"
-	readTag     = "files-read"
 	filesGone   = "(%d more files were left out for space.)"
 	summaryOpen = "<summary>"
 	closing     = "\n</summary>\n</checkpoint>"
 )
+
+// fileTags name the lists of the ledger.
+var fileTags = [...]string{toolcall.Changed: "files-changed", toolcall.Removed: "files-removed", toolcall.Read: "files-read"}
 
 // A Checkpoint is the content of one.
 type Checkpoint struct {
@@ -44,8 +47,8 @@ type Checkpoint struct {
 
 // Pins are what the engine carries from one checkpoint to the next.
 type Pins struct {
-	Words         []Words
-	Changed, Read []string // paths, the one touched last at the end
+	Words []Words
+	Files [len(fileTags)][]string // paths by use, the one touched last at the end
 
 	// These count what this and earlier checkpoints had no room for.
 	WordsGone, FilesGone int
@@ -58,7 +61,7 @@ type Words struct {
 }
 
 // markup matches our own tags, which a summary must not be able to forge.
-var markup = regexp.MustCompile(`(?i)<(\s*/?\s*(?:checkpoint|user-messages|typed|files-changed|files-read|summary)\b)`)
+var markup = regexp.MustCompile(`(?i)<(\s*/?\s*(?:checkpoint|user-messages|typed|files-(?:changed|removed|read)|summary)\b)`)
 
 // Text writes the checkpoint of transaction id.
 func (c Checkpoint) Text(id uuid.UUID) string {
@@ -76,7 +79,9 @@ func (c Checkpoint) Text(id uuid.UUID) string {
 		}
 		line(wordsClose)
 	}
-	b.WriteString(pathList(changedTag, c.Changed) + pathList(readTag, c.Read))
+	for use, paths := range c.Files {
+		b.WriteString(pathList(fileTags[use], paths))
+	}
 	if c.FilesGone > 0 {
 		line(fmt.Sprintf(filesGone, c.FilesGone))
 	}
@@ -128,14 +133,13 @@ func Parse(text string) Checkpoint {
 		}
 		var line string
 		line, text, _ = strings.Cut(text, "\n")
-		switch line = strings.TrimSuffix(line, "\r"); {
+		line = strings.TrimSuffix(line, "\r")
+		switch use := slices.IndexFunc(fileTags[:], func(tag string) bool { return line == "<"+tag+">" }); {
 		case line == summaryOpen:
 			c.Summary, _, _ = strings.Cut(text, closing)
 			return c
-		case line == "<"+changedTag+">":
-			paths = &c.Changed
-		case line == "<"+readTag+">":
-			paths = &c.Read
+		case use >= 0:
+			paths = &c.Files[use]
 		case strings.HasPrefix(line, "</"):
 			paths = nil
 		case paths != nil:

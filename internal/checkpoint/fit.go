@@ -45,7 +45,13 @@ func (p Pins) Fit(budget int) (Pins, Report) {
 
 	room := max(budget/3, budget-words.tokens)
 	left := room
-	fitted := Pins{Changed: newest(p.Changed, &left, &meter), Read: newest(p.Read, &left, &meter)}
+	var fitted Pins
+	var report Report
+	for use, paths := range p.Files {
+		fitted.Files[use] = newest(paths, &left, &meter)
+		report.Files += len(fitted.Files[use])
+		report.FilesDropped += len(paths) - len(fitted.Files[use])
+	}
 	budget -= room - left
 
 	over := func(*weighed) bool { return words.tokens > budget }
@@ -55,7 +61,6 @@ func (p Pins) Fit(budget int) (Pins, Report) {
 		words.drop(rank, over)
 	}
 
-	report := Report{Files: len(fitted.Changed) + len(fitted.Read)}
 	for _, w := range words.all {
 		if w.dropped {
 			report.TypedDropped++
@@ -66,7 +71,6 @@ func (p Pins) Fit(budget int) (Pins, Report) {
 			report.Shortened++
 		}
 	}
-	report.FilesDropped = len(p.Changed) + len(p.Read) - report.Files
 	fitted.WordsGone, fitted.FilesGone = p.WordsGone+report.TypedDropped, p.FilesGone+report.FilesDropped
 	return fitted, report
 }

@@ -14,14 +14,18 @@ const maxPathBytes = 4096
 // Gather returns all that a checkpoint of span could pin.
 func Gather(span []history.Message) Pins {
 	var pins Pins
+	var touched []toolcall.File
 	for _, m := range span {
 		for _, part := range m.Parts {
 			switch {
 			case part.Kind == history.Checkpoint:
 				earlier := Parse(part.Text)
 				pins.Words = append(pins.Words, earlier.Words...)
-				pins.Changed = append(pins.Changed, earlier.Changed...)
-				pins.Read = append(pins.Read, earlier.Read...)
+				for use, paths := range earlier.Files {
+					for _, path := range paths {
+						touched = append(touched, toolcall.File{Path: path, Use: toolcall.Use(use)})
+					}
+				}
 				pins.WordsGone += earlier.WordsGone
 				pins.FilesGone += earlier.FilesGone
 			case part.Kind == history.Text && m.Role == history.User && strings.TrimSpace(part.Text) != "":
@@ -31,29 +35,31 @@ func Gather(span []history.Message) Pins {
 	}
 	for _, exchange := range toolcall.Exchanges(span) {
 		action := toolcall.Parse(exchange.Call)
-		pins.Read = append(pins.Read, action.Read...)
-		// A script that fails may still have written; an edit that fails has not.
-		if exchange.Result.Failed && action.Command == "" {
-			pins.Read = append(pins.Read, action.Changed...)
-		} else {
-			pins.Changed = append(pins.Changed, action.Changed...)
+		for _, file := range action.Files {
+			// A script that fails may still have written; an edit that fails has not.
+			if exchange.Result.Failed && action.Command == "" {
+				file.Use = toolcall.Read
+			}
+			touched = append(touched, file)
 		}
 	}
-	listed := map[string]bool{}
-	pins.Changed = lastOfEach(pins.Changed, listed)
-	pins.Read = lastOfEach(pins.Read, listed)
+	pins.Files = ledger(touched)
 	return pins
 }
 
-// lastOfEach keeps the last mention of each path that is not listed yet.
-func lastOfEach(paths []string, listed map[string]bool) []string {
-	var kept []string
-	for _, path := range slices.Backward(paths) {
-		if !listed[path] && path != "" && len(path) <= maxPathBytes {
-			listed[path] = true
-			kept = append(kept, path)
+// ledger lists each path once: under the last thing that altered it, or else as read.
+func ledger(touched []toolcall.File) (lists [len(fileTags)][]string) {
+	listed := map[string]bool{}
+	for _, reads := range []bool{false, true} {
+		for _, file := range slices.Backward(touched) {
+			if (file.Use == toolcall.Read) == reads && !listed[file.Path] && file.Path != "" && len(file.Path) <= maxPathBytes {
+				listed[file.Path] = true
+				lists[file.Use] = append(lists[file.Use], file.Path)
+			}
 		}
 	}
-	slices.Reverse(kept)
-	return kept
+	for _, paths := range lists {
+		slices.Reverse(paths)
+	}
+	return lists
 }

@@ -31,7 +31,7 @@ func parseShell(script string) Action {
 			s.run(node.Args)
 		case *syntax.Redirect:
 			if node.Op == syntax.RdrOut || node.Op == syntax.AppOut || node.Op == syntax.RdrAll {
-				s.Changed = s.add(s.Changed, literal(node.Word))
+				s.add(Changed, literal(node.Word))
 			}
 		}
 		return true
@@ -64,31 +64,47 @@ func (s *shell) run(words []*syntax.Word) {
 	case "cd":
 		s.dir = s.resolve(last)
 	case "cat", "head", "tail", "less", "nl":
-		s.Read = s.add(s.Read, files...)
-	case "rm", "mv", "touch", "tee":
-		s.Changed = s.add(s.Changed, files...)
+		s.add(Read, files...)
+	case "touch", "tee":
+		s.add(Changed, files...)
+	case "rm":
+		s.add(Removed, files...)
+	case "mv":
+		s.add(Removed, files[:len(files)-1]...)
+		s.copy(files[:len(files)-1], last)
 	case "cp":
-		s.Changed = s.add(s.Changed, last)
+		s.copy(files[:len(files)-1], last)
 	case "sed":
 		if len(files) < 2 {
 			return // a script and no file
 		}
 		if slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "-i") }) {
-			s.Changed = s.add(s.Changed, last)
+			s.add(Changed, last)
 		} else {
-			s.Read = s.add(s.Read, last)
+			s.add(Read, last)
 		}
 	}
 }
 
-func (s *shell) add(paths []string, names ...string) []string {
+// copy notes what copying or moving sources to target writes.
+func (s *shell) copy(sources []string, target string) {
+	for _, source := range sources {
+		folder := len(sources) > 1 || strings.HasSuffix(target, "/") || strings.HasSuffix(target, ".")
+		if !folder {
+			s.add(Changed, target)
+		} else if source != "" && target != "" {
+			s.add(Changed, path.Join(target, path.Base(source)))
+		}
+	}
+}
+
+func (s *shell) add(use Use, names ...string) {
 	for _, name := range names {
 		count := strings.Trim(name, "+0123456789") == "" // as in head -n 20
 		if !count && !strings.HasPrefix(name, "/dev/") {
-			paths = append(paths, s.resolve(name))
+			s.Files = append(s.Files, File{s.resolve(name), use})
 		}
 	}
-	return paths
 }
 
 func (s *shell) resolve(name string) string {

@@ -5,7 +5,6 @@ package toolcall
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -17,9 +16,24 @@ import (
 // An Action is what a call does, as far as it is plain.
 type Action struct {
 	Command string // the shell command that it runs, if any
-	Read    []string
-	Changed []string
+	Files   []File // in the order that it touches them
 }
+
+// A File is a path, and what is done to it.
+type File struct {
+	Path string
+	Use  Use
+}
+
+// A Use is something done to a file.
+type Use int
+
+// The uses.
+const (
+	Changed Use = iota
+	Removed     // or moved away
+	Read
+)
 
 // arguments are those that matter here. Names match whatever their case and underscores.
 type arguments struct {
@@ -52,15 +66,16 @@ func (c *command) UnmarshalJSON(data []byte) error {
 }
 
 var (
-	changingTool = regexp.MustCompile(`(?i)edit|write|create|replace|patch|insert|append|delete|remove|save`)
+	changingTool = regexp.MustCompile(`(?i)edit|write|create|replace|patch|insert|append|save`)
+	removingTool = regexp.MustCompile(`(?i)(delete|remove)_?(file|path)`)
 	readingTool  = regexp.MustCompile(`(?i)read|view|open|^cat$`)
-	patchHeader  = regexp.MustCompile(`(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$`)
+	patchHeader  = regexp.MustCompile(`(?m)^\*\*\* ((?:Add|Update|Delete) File|Move to): (.+?)\r?$`)
 )
 
 // Parse returns what call does.
 func Parse(call history.Part) Action {
 	if !strings.HasPrefix(strings.TrimSpace(call.Text), "{") {
-		return Action{Changed: patched(call.Text)} // a tool that takes free text
+		return Action{Files: patched(call.Text)} // a tool that takes free text
 	}
 	var args arguments
 	// Models write broken arguments too. What was decoded before the fault still counts.
@@ -70,25 +85,31 @@ func Parse(call history.Part) Action {
 	path := cmp.Or(args.FilePath, args.Path, args.NotebookPath, args.TargetFile, args.Filename, args.File)
 	script := string(cmp.Or(args.Command, args.Cmd))
 	switch {
+	case path != "" && removingTool.MatchString(call.Name):
+		return Action{Files: []File{{path, Removed}}}
 	case path != "" && script != "view" && changingTool.MatchString(call.Name):
-		return Action{Changed: []string{path}}
+		return Action{Files: []File{{path, Changed}}}
 	case path != "" && (script == "view" || readingTool.MatchString(call.Name)):
-		return Action{Read: []string{path}}
+		return Action{Files: []File{{path, Read}}}
 	case script != "":
 		action := parseShell(script)
-		action.Changed = slices.Concat(action.Changed, patched(script))
+		action.Files = append(action.Files, patched(script)...)
 		return action
 	}
-	return Action{Changed: patched(cmp.Or(args.Input, args.Patch, args.PatchText))}
+	return Action{Files: patched(cmp.Or(args.Input, args.Patch, args.PatchText))}
 }
 
 // patched returns the files that a patch in apply_patch's notation changes.
-func patched(text string) (paths []string) {
+func patched(text string) (files []File) {
 	if !strings.Contains(text, "*** Begin Patch") {
 		return nil
 	}
 	for _, match := range patchHeader.FindAllStringSubmatch(text, -1) {
-		paths = append(paths, match[1])
+		file := File{match[2], Changed}
+		if match[1] == "Delete File" {
+			file.Use = Removed
+		}
+		files = append(files, file)
 	}
-	return paths
+	return files
 }

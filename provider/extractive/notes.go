@@ -60,8 +60,9 @@ func (n *notes) conclude(outcome string) {
 		n.add(requests, unasked)
 	}
 	last := &n[requests][len(n[requests])-1]
-	request, _, _ := strings.Cut(*last, arrow)
-	*last = request + arrow + outcome
+	if request, _, _ := strings.Cut(*last, arrow); outcome != "" {
+		*last = request + arrow + outcome
+	}
 }
 
 // unasked stands for a request that was made before the part being read.

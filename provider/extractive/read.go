@@ -2,6 +2,7 @@ package extractive
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -26,8 +27,8 @@ const (
 
 var (
 	decisionCues = excerpt.Cues{
-		"decided", "decision", "we will use", "we'll use", "i'll use", "instead of", "root cause", "the cause",
-		"the problem is", "the problem was", "the issue is", "the issue was", "the bug is", "the fix", "turns out",
+		"decided", "decision", "we will use", "we'll use", "i'll use", "root cause", "the cause",
+		"the problem is", "the problem was", "the issue is", "the issue was", "the bug is", "the fix", "going with", "rather than", "turns out",
 		"chose", "agreed", "决定", "原因",
 	}
 	errorCues = excerpt.Cues{
@@ -55,7 +56,7 @@ func (n *notes) read(messages []history.Message) {
 				n.add(requests, strings.ReplaceAll(excerpt.Line(part.Text, shortItem), arrow, " -> "))
 			case m.Role == history.Assistant:
 				answer = part.Text
-				n.conclude(excerpt.Line(withoutMarkup(excerpt.Start(answer, 2*longItem)), mediumItem))
+				n.conclude(outcome(answer))
 				n.readDecisions(answer)
 			}
 		}
@@ -66,15 +67,34 @@ func (n *notes) read(messages []history.Message) {
 	}
 }
 
-var markup = strings.NewReplacer("**", "", "```", "", "\n### ", "\n", "\n## ", "\n")
+// outcome quotes the start of an answer, and says so if it only announces a next step.
+func outcome(answer string) string {
+	text := excerpt.Line(prose(excerpt.Start(answer, lastAnswer)), mediumItem)
+	if strings.HasSuffix(strings.TrimSpace(answer), ":") {
+		return "(in mid-work) " + excerpt.Start(text, shortItem)
+	}
+	return text
+}
 
-func withoutMarkup(text string) string { return markup.Replace("\n" + text) }
+// prose returns Markdown without its code blocks, emphasis and heading marks.
+func prose(text string) string {
+	var b strings.Builder
+	code := false
+	for line := range strings.Lines(text) {
+		if strings.HasPrefix(strings.TrimSpace(line), "```") {
+			code = !code
+		} else if !code {
+			b.WriteString(strings.ReplaceAll(strings.TrimLeft(line, "#"), "**", ""))
+		}
+	}
+	return b.String()
+}
 
 func (n *notes) readDecisions(text string) {
 	if !decisionCues.In(text) {
 		return
 	}
-	for sentence := range excerpt.Sentences(withoutMarkup(text)) {
+	for sentence := range excerpt.Sentences(prose(text)) {
 		complete := !strings.HasSuffix(sentence, ":") && !strings.HasSuffix(sentence, "?") && len(sentence) > 40
 		if complete && decisionCues.In(sentence) {
 			n.add(decisions, excerpt.Line(strings.TrimLeft(sentence, "-* "), longItem))
@@ -86,35 +106,41 @@ func (n *notes) readDecisions(text string) {
 func (n *notes) readCalls(exchanges []toolcall.Exchange) (last []string) {
 	for i, e := range exchanges {
 		action := toolcall.Parse(e.Call)
-		name := e.Call.Name + " " + excerpt.Line(cmp.Or(strings.Join(slices.Concat(action.Changed, action.Read), " "), e.Call.Text), shortItem)
-		runs := action.Command != "" && !browses(action.Command)
-		if action.Command != "" {
-			name = "`" + excerpt.Line(withoutCd(action.Command), shortItem) + "`"
+		if items := todoItems(e.Call); items != nil {
+			n[todo] = items
 		}
-		reason := ""
-		if e.Result.Failed || runs {
-			reason = errorLine(e.Result)
+		runs, recent := action.Command != "" && !browses(action.Command), i >= len(exchanges)-lastCalls
+		if !runs && !recent && !e.Result.Failed {
+			continue
 		}
-		if reason != "" {
+		name := describe(e.Call, action)
+		if reason := errorLine(e.Result); reason != "" && (runs || e.Result.Failed) {
 			n.add(failures, name+": "+reason)
 			name += " (failed)"
 		}
 		if runs {
 			n.add(commands, name)
 		}
-		if items := todoItems(e.Call); items != nil {
-			n[todo] = items
-		}
-		if i >= len(exchanges)-lastCalls {
+		if recent {
 			last = append(last, name)
 		}
 	}
-	return last
+	return slices.Compact(last)
+}
+
+func describe(call history.Part, action toolcall.Action) string {
+	switch {
+	case action.Command != "":
+		return "`" + excerpt.Line(withoutCd(action.Command), shortItem) + "`"
+	case action.Files != nil:
+		return excerpt.Line(call.Name+" "+path.Base(action.Files[0].Path), shortItem)
+	}
+	return excerpt.Line(call.Name+" "+call.Text, shortItem)
 }
 
 func withoutCd(command string) string {
-	if _, rest, ok := strings.Cut(command, "&& "); ok && strings.HasPrefix(command, "cd ") {
-		return rest
+	if i := strings.IndexAny(command, "&;\n"); i >= 0 && strings.HasPrefix(command, "cd ") {
+		return strings.TrimLeft(command[i:], "&; \n")
 	}
 	return command
 }
@@ -176,7 +202,7 @@ func (n *notes) readLatest(request, answer string, calls []string) {
 		n.add(latest, "Last tool calls: "+strings.Join(calls, "; "))
 	}
 	label := "The assistant said last: "
-	for line := range strings.Lines(withoutMarkup(excerpt.Start(answer, lastAnswer))) {
+	for line := range strings.Lines(prose(excerpt.Start(answer, lastAnswer))) {
 		if line = excerpt.Line(strings.TrimPrefix(strings.TrimSpace(line), "- "), longItem); line != "" {
 			n.add(latest, label+line)
 			label = ""
