@@ -41,7 +41,9 @@ func (p *Planner) room(outputCap int) guard.Size {
 	if p.sealed {
 		room = room.Minus(p.head)
 	}
-	room.Tokens = min(room.Tokens, p.bound)
+	if !p.Fold { // whose bound leaves out the summary that it carries
+		room.Tokens = min(room.Tokens, p.bound)
+	}
 	return room
 }
 
@@ -65,7 +67,7 @@ func (p *Planner) fits(job Job) bool { return job.content.Within(p.room(job.Cap)
 // since it was planned. A small correction only eats into its margin.
 func (p *Planner) StillFits(job Job) bool {
 	room := p.room(job.Cap)
-	room.Tokens = min(p.bound, int(float64(room.Tokens)/tokenFill))
+	room.Tokens = int(float64(room.Tokens) / tokenFill)
 	return job.content.Within(room)
 }
 
@@ -88,11 +90,17 @@ func (p *Planner) Raise(job Job) Job {
 // Calibrate corrects estimates from what a provider counted for a call.
 //
 // It only ever raises them, as a count that is too low is what a provider that
-// drops input reports. A small call says too little to go by.
+// drops input reports. A small call is no guide, since some providers add a long
+// prompt of their own to every request.
 func (p *Planner) Calibrate(call marker.Call) {
-	implausible := call.Code == "" && call.Counted > p.Route.Limits.Window
-	if call.Estimate <= 0 || call.Counted < min(call.Ceiling.Tokens/4, 2000) || implausible {
+	if call.Estimate <= 0 || call.Counted < call.Ceiling.Tokens/4 {
 		return
+	}
+	if call.Usage != nil {
+		if call.Estimate < p.largest/2 || call.Counted > p.Route.Limits.Window {
+			return
+		}
+		p.largest = max(p.largest, call.Estimate)
 	}
 	if ratio := float64(call.Counted-templateTokens) / float64(call.Estimate); ratio > p.ratio {
 		p.ratio = min(ratio, maxRatio)
@@ -122,7 +130,7 @@ func (p *Planner) Overflowed(job Job, call marker.Call, limit int) {
 		half = max(half, minRoomTokens) // the smallest call is tried before giving up
 	}
 	if p.Fold {
-		half = max(half, p.largestUnit().Tokens) + p.partAim(1)
+		half = max(half, p.largestUnit().Tokens)
 	}
 	p.bound = min(p.bound, half)
 }

@@ -87,7 +87,7 @@ func (p *Planner) goal(at history.Position, share int) string {
 
 // goalShare keeps the goal from crowding a small window.
 func (p *Planner) goalShare() int {
-	return min(goalBytes, p.Route.Limits.Ceiling(p.outputCap()).Tokens/32)
+	return min(goalBytes, p.ours(p.Route.Limits.Ceiling(p.outputCap()).Tokens)/16)
 }
 
 func typed(m history.Message) (texts []string) {

@@ -56,8 +56,9 @@ type Planner struct {
 	finished []Summary  // in order, not overlapping
 
 	// What providers have taught us.
-	ratio float64 // their tokens to one of ours
-	bound int     // on the tokens of content in a call
+	ratio   float64 // their tokens to one of ours
+	largest int     // our estimate of the largest call that one has read
+	bound   int     // on the tokens of content in a call
 }
 
 // A Summary is a finished summary of a range of the span.

@@ -15,7 +15,7 @@ const (
 	// time, as writing its summary then takes far longer than reading it.
 	spreadTokens = 100_000
 	// minPartAim is the shortest that the summary of a part is asked to be.
-	minPartAim = 400
+	minPartAim = 200
 )
 
 // A Round is a set of calls that can run at once.
@@ -31,6 +31,7 @@ func (r Round) Final() bool { return r.Jobs[0].Purpose == marker.PurposeFinal }
 
 // Next returns the calls to make now, given how many have been spent.
 func (p *Planner) Next(spent int) (Round, error) {
+	p.prompt = p.promptSize()
 	if err := p.checkRoom(); err != nil {
 		return Round{}, err
 	}
@@ -182,7 +183,7 @@ func (p *Planner) nextFold(int) (Round, error) {
 	if p.Divide && job.Inputs == nil { // the whole must not be sent again
 		within.To.Message = p.units[p.unitAt(p.end-1)].Start
 	}
-	next := p.wholeUnits(within, room.Minus(job.content), guard.Unlimited)
+	next := p.wholeUnits(within, p.beside(room, job.content), guard.Unlimited)
 	if next.To == rest.From && rest.From != rest.To {
 		return Round{}, p.indivisible(rest.From, room.Minus(job.content))
 	}
@@ -198,9 +199,16 @@ func (p *Planner) nextFold(int) (Round, error) {
 	return Round{Jobs: []Job{job}, Later: later, AtMost: atMost}, err
 }
 
+// beside returns the room that fold has for history next to a summary.
+func (p *Planner) beside(room, summary guard.Size) guard.Size {
+	room = room.Minus(summary)
+	room.Tokens = min(room.Tokens, p.bound)
+	return room
+}
+
 // foldCalls returns how many calls fold takes over r if each carries a summary of so many tokens.
 func (p *Planner) foldCalls(r history.Range, room guard.Size, summary int) (calls int, err error) {
-	beside := room.Minus(guard.Size{Tokens: summary, Bytes: 4 * summary})
+	beside := p.beside(room, guard.Size{Tokens: summary, Bytes: 4 * summary})
 	for ; r.From != r.To; calls++ {
 		next := p.wholeUnits(r, beside, guard.Unlimited).To
 		if next == r.From { // it may yet fit beside a shorter summary
