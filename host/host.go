@@ -1,0 +1,99 @@
+// Package host keeps an agent's history within its model's window.
+//
+// Make one [Host] for the process, and ask it for the [Agent] of each history.
+// Call [Agent.BeforeRequest] to get what to send, and [Agent.AfterError] if the
+// provider refuses it. An agent also compacts on demand, at once or as a
+// background [Job], and a [Board] turns what happened into a [Notice] to show.
+//
+// Any [txn.Source] will do. One that is also an [Idler] or a [Pruner] gets more.
+package host
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"sync"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/txn"
+)
+
+// A Config is a host's settings. It needs a Journal and some summariser.
+type Config struct {
+	Journal txn.Journal
+
+	// Summarizer is on the model that agents run on, and tells its window. It
+	// is the default of [Agent.Summarizer].
+	Summarizer txn.Summarizer
+	// Resolve returns a summariser on the model that a history says it runs on,
+	// with the account of the agent that owns src. It is called before every
+	// request, so it should keep what it makes. Nil serves one model only.
+	Resolve func(ctx context.Context, src txn.Source, model string) (txn.Summarizer, error)
+
+	// Policy applies to each model that has none of its own in Models.
+	Policy Policy
+	Models map[string]Policy
+
+	// Logger gets the engine's lines and the triggers'. None holds history
+	// text. Nil logs nothing.
+	Logger *slog.Logger
+	// Middleware wraps every transaction, as package telemetry does.
+	Middleware func(CompactFunc) CompactFunc
+}
+
+// A CompactFunc runs one transaction, as [txn.Engine.Compact] does.
+type CompactFunc func(context.Context, txn.Source, txn.Options) (txn.Result, error)
+
+// An Idler is a source that knows when its agent is in a turn. A compaction on
+// demand fails with [diag.Busy] during one, and keeps the next from beginning.
+type Idler interface {
+	// WhileIdle runs work if no turn is active, and otherwise returns diag.Busy.
+	WhileIdle(ctx context.Context, work func() error) error
+}
+
+// A Pruner is a source that can shorten its tool results. See [Policy.PruneBytes].
+type Pruner interface {
+	// Prune durably replaces the text of each tool result, outside the newest
+	// keep messages, with what shorten returns. It returns how many messages changed.
+	Prune(ctx context.Context, keep int, shorten func(text string) string) (int, error)
+}
+
+// A Host runs compactions for any number of agents. It is safe for concurrent
+// use. What it remembers of them only saves work, and dies with the process.
+type Host struct {
+	config Config
+
+	mu       sync.Mutex
+	sessions map[string]*session // by the source's ID
+	uses     uint64              // a clock for session.used
+	closed   bool
+}
+
+// New returns a host. It starts nothing.
+func New(config Config) (*Host, error) {
+	if config.Journal == nil {
+		return nil, diag.New(diag.InvalidOption, "a host needs a journal")
+	}
+	if err := config.Policy.validate(); err != nil {
+		return nil, err
+	}
+	for _, policy := range config.Models {
+		if err := policy.validate(); err != nil {
+			return nil, err
+		}
+	}
+	config.Models = maps.Clone(config.Models)
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if config.Middleware == nil {
+		config.Middleware = func(compact CompactFunc) CompactFunc { return compact }
+	}
+	return &Host{config: config, sessions: map[string]*session{}}, nil
+}
+
+func (h *Host) policy(model string) Policy {
+	if policy, ok := h.config.Models[model]; ok {
+		return policy
+	}
+	return h.config.Policy
+}

@@ -1,0 +1,129 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strings"
+
+	"github.com/cockroachdb/errors"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/wire"
+	"github.com/compactx/compactx/txn"
+)
+
+// AfterError takes the error of a request to the model. If the provider refused
+// it as too large, AfterError compacts. It returns nil only once the history is
+// durably smaller: then call [Agent.BeforeRequest] and send again.
+//
+// Any other error is returned as it is, and so is an overflow that the policy
+// leaves alone. An overflow is known by [diag.ContextOverflow] or
+// [diag.BodyTooLarge] in its chain, or by the provider's words in its text.
+func (a Agent) AfterError(ctx context.Context, refused error) error {
+	refusal, ok := overflowIn(refused)
+	if !ok {
+		return refused
+	}
+	ctx, o, err := a.enter(ctx)
+	if err != nil {
+		return err
+	}
+	defer o.leave()
+	v, err := o.takeOver(ctx)
+	if err != nil {
+		return err
+	}
+	defer o.yieldFloor()
+	if v.policy.Manual || v.policy.OverflowRetries == NoRetry {
+		return refused
+	}
+
+	last, retries, learned := o.refusedRequest(v, refusal)
+	if retries >= cmp.Or(v.policy.OverflowRetries, defaultRetries) {
+		return diag.Wrap(refused, diag.RetryLimit, "after %d", retries)
+	}
+	if reduced := v.checkpoint != last.checkpoint && v.size.Tokens < last.size.Tokens; !reduced { // by a job, or a replica
+		if v, err = o.reduce(ctx, v, learned, refused); err != nil {
+			return err
+		}
+	}
+	o.noteRequest(v, false)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.lesson, o.retries = learned, retries+1
+	return nil
+}
+
+// refusedRequest returns the request that was refused, how often it has been
+// retried, and what the refusal teaches.
+func (o *operation) refusedRequest(v view, refusal *txn.CallError) (sent, int, lesson) {
+	o.mu.Lock()
+	pending := o.sent.pending
+	o.mu.Unlock()
+	if !pending { // it did not come from BeforeRequest, so take it to be the history as it is
+		o.noteProgress(v)
+		o.noteRequest(v, false)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.sent.pending = false
+	return o.sent, o.retries, o.lesson.afterRefusal(refusal, o.sent.size)
+}
+
+// reduce makes a refused history smaller, or says why it cannot.
+func (o *operation) reduce(ctx context.Context, before view, learned lesson, refused error) (view, error) {
+	visibleOnly := o.consents(ctx)
+	if failure, held := o.heldBack(before, overflow, visibleOnly); held {
+		return before, failure
+	}
+	before.room = learned.room(before.stated)
+	v, err := o.prune(ctx, before)
+	if v.room = before.room; err != nil {
+		return v, err
+	}
+	pruned := v.size.Tokens < before.size.Tokens
+	if pruned && !v.pressed() {
+		return v, nil
+	}
+	result, failure := o.compact(ctx, v, overflow, visibleOnly)
+	if failure == nil && (result.Committed() || pruned) {
+		return o.look(ctx)
+	}
+	failure = cmp.Or(failure, diag.Wrap(refused, diag.NothingToCompact, "about %d tokens, %d of them in the head", v.size.Tokens, v.head.Tokens))
+	o.holdBack(v, overflow, visibleOnly, failure)
+	return v, failure
+}
+
+// noteProgress starts the count of retries afresh once the history has moved on.
+func (o *operation) noteProgress(v view) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if v.checkpoint != o.sent.checkpoint || len(v.Messages) != o.sent.messages {
+		o.retries = 0
+	}
+}
+
+// overflowIn finds a provider's refusal of a request as too large. SDKs quote
+// the provider's answer in their errors, so none of them need be linked.
+func overflowIn(err error) (*txn.CallError, bool) {
+	if err == nil {
+		return nil, false
+	}
+	refusal := &txn.CallError{Err: diag.Of(err)}
+	if !errors.As(err, &refusal) && refusal.Err.Code == diag.Internal {
+		text := err.Error()
+		refusal = wire.Classify(http.StatusBadRequest, nil, []byte(text))
+		// Where there is JSON, only its error counts: the rest may echo the history.
+		if start, end := strings.Index(text, "{"), strings.LastIndex(text, "}"); 0 <= start && start < end {
+			if refusal = wire.Classify(http.StatusBadRequest, nil, []byte(text[start:end+1])); !tooLarge(refusal) {
+				refusal = wire.Classify(http.StatusBadRequest, nil, []byte(text[:start]+text[end+1:]))
+			}
+		}
+	}
+	return refusal, tooLarge(refusal)
+}
+
+func tooLarge(refusal *txn.CallError) bool {
+	return refusal.Err.Code == diag.ContextOverflow || refusal.Err.Code == diag.BodyTooLarge
+}

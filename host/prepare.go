@@ -1,0 +1,148 @@
+package host
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/txn"
+)
+
+const (
+	// leadShare is the share of the window before the trigger at which a summary
+	// is prepared. What is appended meanwhile becomes the tail, so a longer lead
+	// gives the model more time, and compacts more often.
+	leadShare = 0.25
+	// tailShare is as much of the room for a tail as the lead may take. The
+	// rest is for the message that passes the trigger.
+	tailShare = 0.6
+	// maxPreparations bounds how many are paid for between two compactions.
+	maxPreparations = 2
+)
+
+// A preparation is a summary of the settled messages, made ahead of need. It
+// is a preview's transaction, so the journal keeps it and this only tracks it.
+type preparation struct {
+	task    *task // nil if there is none
+	settled mark
+	terms   terms
+	ready   bool
+
+	after uuid.UUID // the checkpoint since which so many were paid for
+	paid  int
+}
+
+func (p *preparation) drop() {
+	if p.task != nil {
+		p.task.cancel()
+	}
+	p.task, p.ready = nil, false
+}
+
+// refresh drops a preparation of messages that v no longer starts with.
+func (p *preparation) refresh(v view) {
+	if p.task != nil && !p.settled.starts(v.Messages) {
+		p.drop()
+	}
+	if p.after != v.checkpoint || v.size.Tokens < v.trigger().Tokens/2 {
+		p.after, p.paid = v.checkpoint, 0
+	}
+}
+
+// preparing returns the task that is preparing a summary of v, or nil.
+func (o *operation) preparing(v view) *task {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	p := &o.preparation
+	if p.refresh(v); p.task != nil && p.task.running() {
+		return p.task
+	}
+	return nil
+}
+
+// prepared reports whether a summary is ready, on the terms of the moment.
+func (o *operation) prepared(v view, visibleOnly bool) bool {
+	now := v.terms(visibleOnly)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.preparation.ready && o.preparation.terms == now
+}
+
+// prepare starts a summary in the background if it is time for one, and returns
+// the history, which it may have pruned.
+func (o *operation) prepare(ctx context.Context, v view) (view, error) {
+	engine, err := txn.New(o.host.config.Journal, v.summarizer)
+	if err != nil {
+		return v, err
+	}
+	lead := min(max(int(leadShare*float64(v.target())), v.retained()), int(tailShare*float64(engine.TailRoom(v.head.Tokens, v.options()))))
+	from := v.trigger().Tokens - lead
+	if o.preparing(v) != nil || v.size.Tokens <= from || !o.tryFloor() {
+		return v, nil
+	}
+	defer o.yieldFloor()
+	visibleOnly := o.consents(ctx)
+	if _, held := o.heldBack(v, anyCause, visibleOnly); held || o.prepared(v, visibleOnly) || !o.mayPrepare() {
+		return v, nil
+	}
+	if v, err = o.prune(ctx, v); err != nil || v.size.Tokens+v.step().Tokens <= from {
+		return v, err
+	}
+	return v, o.launch(ctx, v, visibleOnly)
+}
+
+func (o *operation) mayPrepare() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.preparation.paid < maxPreparations
+}
+
+// launch starts to summarise all of v that the model has read, less what must
+// be kept now for the tail to be long enough at the trigger.
+func (o *operation) launch(ctx context.Context, v view, visibleOnly bool) error {
+	settled := unread(v.History)
+	opts := v.automatic(pressure)
+	opts.KeepTokens = cmp.Or(max(tailTokens(v.Messages[settled:]), v.retained()-(v.trigger().Tokens-v.size.Tokens)), txn.KeepNothing)
+
+	o.host.mu.Lock()
+	ctx, background, err := o.admit(ctx, context.WithoutCancel(ctx))
+	o.host.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	now := v.terms(visibleOnly)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	p := &o.preparation
+	p.drop()
+	p.task, p.settled, p.terms = background.task, markOf(v.Messages[:settled]), now
+	go func() {
+		defer background.leave()
+		background.summariseAhead(ctx, v, opts, visibleOnly)
+	}()
+	return nil
+}
+
+func (o *operation) summariseAhead(ctx context.Context, v view, opts txn.Options, visibleOnly bool) {
+	var result txn.Result
+	err := survive(func() (err error) {
+		result, err = o.transact(ctx, txn.Preview(txn.NewSlice(o.task.source, v.History)), v.summarizer, opts, visibleOnly)
+		return err
+	})
+	code := diag.CodeOf(err)
+	if needsConsent(code) || code == diag.ReasoningUnknown { // the same request must not go again at the trigger
+		o.holdBack(v, anyCause, visibleOnly, o.conclude(result, err, visibleOnly))
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	p := &o.preparation
+	if p.task == o.task {
+		p.ready = result.Committed()
+	}
+	// One that was found in the journal, or is in another replica's hands, cost nothing.
+	if free := result.Calls == 0 && result.Committed() || code == diag.Busy; !free && p.after == v.checkpoint {
+		p.paid++
+	}
+}

@@ -1,0 +1,147 @@
+package host
+
+import (
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/txn"
+)
+
+// coolDown is how long pressure waits after a failure that may pass.
+const coolDown = time.Minute
+
+// A cause is what sets off a compaction that nobody asked for.
+type cause int
+
+const (
+	pressure cause = iota
+	overflow
+	anyCause // as a key of session.setbacks
+)
+
+// The terms are what, beside the history, decides how a compaction ends.
+type terms struct {
+	model, account string
+	limits         guard.Limits // the summariser's
+	window         guard.Size
+	visibleOnly    bool
+}
+
+func (v view) terms(visibleOnly bool) terms {
+	route := v.summarizer.Route()
+	return terms{route.Model, route.Account, route.Limits, v.stated, visibleOnly}
+}
+
+// A setback is a compaction that left a history too large. It is not repeated
+// on the same terms and much the same history.
+type setback struct {
+	failure *diag.Error // nil if there was no more to gain
+	terms   terms
+	size    guard.Size
+	until   time.Time // zero unless the failure may pass
+}
+
+// holdBack remembers that the history is still too large, after the given failure if any.
+func (o *operation) holdBack(v view, why cause, visibleOnly bool, failure *diag.Error) {
+	s := setback{failure: failure, terms: v.terms(visibleOnly), size: v.size}
+	switch code := codeOf(failure); {
+	case needsConsent(code) || code == diag.ReasoningUnknown:
+		why = anyCause
+	case code == "" || inherent(code):
+	case code == diag.Busy || code == diag.CommitUnknown || code.Class() == diag.ClassCancelled:
+		return // while the cause lasts, another try makes no call
+	case why == overflow:
+		return // the caller has the error, and decides whether to go on
+	default:
+		s.until = time.Now().Add(coolDown)
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.setbacks[why] = s
+}
+
+// heldBack reports whether a compaction would only repeat a setback, and with what failure.
+func (o *operation) heldBack(v view, why cause, visibleOnly bool) (*diag.Error, bool) {
+	now := v.terms(visibleOnly)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, key := range []cause{anyCause, why} {
+		s, ok := o.setbacks[key]
+		shrunk := !s.size.Within(v.size.Plus(v.step()))
+		// No growth takes away the content that a summariser cannot read.
+		grown := key != anyCause && !v.size.Within(s.size.Plus(v.step()))
+		if ok && s.terms == now && !shrunk && !grown && (s.until.IsZero() || time.Now().Before(s.until)) {
+			return s.failure, true
+		}
+		delete(o.setbacks, key)
+	}
+	return nil, false
+}
+
+// inherent reports whether a failure follows from the history and the terms alone.
+func inherent(code diag.Code) bool {
+	switch code {
+	case diag.HeadTooLarge, diag.IndivisibleUnit, diag.InputTooLarge, diag.CallLimit, diag.NotSmaller,
+		diag.TargetExceeded, diag.NothingToCompact:
+		return true
+	}
+	return false
+}
+
+// needsConsent reports whether leaving encrypted content out could cure a failure.
+func needsConsent(code diag.Code) bool {
+	return code == diag.ReplayScopeMismatch || code == diag.ConsentRequired
+}
+
+func codeOf(failure *diag.Error) diag.Code {
+	if failure == nil {
+		return ""
+	}
+	return failure.Code
+}
+
+// A failure is how the last compaction failed. The journal has no word of one
+// that never opened a transaction, or could not close it.
+type failure struct {
+	operation   uuid.UUID
+	code        diag.Code
+	hint        string
+	visibleOnly bool
+	at          time.Time
+}
+
+// conclude remembers how a compaction ended, and returns its failure if any.
+func (o *operation) conclude(result txn.Result, err error, visibleOnly bool) *diag.Error {
+	failed := diag.Of(err)
+	var last *failure
+	if failed != nil {
+		if needsConsent(failed.Code) && !visibleOnly {
+			offer := *failed
+			failed = offer.WithHint("%s", consentHint(o.task.source))
+		}
+		if last = (&failure{result.ID, failed.Code, failed.Hint, visibleOnly, time.Now()}); last.operation == uuid.Nil {
+			last.operation = uuid.New()
+		}
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.failure = last; result.Committed() {
+		clear(o.setbacks)
+		o.preparation.drop()
+	}
+	return failed
+}
+
+// consentHint says how to consent for a source: for a session of the bundled
+// log, by the exact command.
+func consentHint(source string) string {
+	if word, err := syntax.Quote(source, syntax.LangPOSIX); err == nil && strings.HasPrefix(source, "session:") {
+		return "To summarise without the encrypted reasoning, run: compactx policy " + word + " on --accept-loss"
+	}
+	return "To summarise without the encrypted reasoning, turn the visible-history policy on, or consent for one compaction."
+}

@@ -1,0 +1,151 @@
+package host
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/txn"
+)
+
+// stepShare is the share of the window by which a history must change for the
+// change to matter.
+const stepShare = 0.05
+
+// A view is a history at one moment, with all that bears on compacting it.
+// Its sizes are in our own tokens.
+type view struct {
+	history.History
+	checkpoint uuid.UUID // that it starts with, if any
+	head, size guard.Size
+
+	model      string // that the conversation runs on, if that is known
+	policy     Policy
+	summarizer txn.Summarizer
+	// stated is the window as configured, and room what the provider has shown
+	// that it takes. Their tokens are guard.Unlimited if nobody knows.
+	stated, room guard.Size
+}
+
+// look reads and measures the history afresh.
+func (o *operation) look(ctx context.Context) (view, error) {
+	snapshot, err := o.source.Snapshot(ctx)
+	if err != nil {
+		return view{}, diag.Or(err, diag.SourceUnreadable)
+	}
+	v := view{History: snapshot.History}
+	v.checkpoint, _ = v.Checkpoint()
+	if err := o.route(ctx, &v); err != nil {
+		return view{}, err
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	v.head, v.size = o.gauge.measure(v.History)
+	if o.lesson.model != v.model {
+		o.lesson = lesson{model: v.model}
+	}
+	v.room = o.lesson.room(v.stated)
+	return v, nil
+}
+
+// route chooses the summariser: the policy's, else one on the model that the
+// history has committed to, else the agent's. The window is always that of the
+// conversation's own model.
+func (o *operation) route(ctx context.Context, v *view) (err error) {
+	own := o.Summarizer
+	if v.model = v.Model; v.model == "" && own != nil {
+		v.model = own.Route().Model
+	}
+	v.policy = o.host.policy(v.model)
+	window := cmp.Or(v.policy.Window, v.Window)
+
+	if own == nil || own.Route().Model != v.model {
+		own = nil
+		if resolve := o.host.config.Resolve; resolve != nil && (window == 0 || v.policy.Summarizer == nil) {
+			if own, err = resolve(ctx, o.source, v.model); err != nil {
+				return diag.Or(err, diag.RouteUnavailable)
+			}
+		}
+	}
+	if v.summarizer = v.policy.Summarizer; v.summarizer == nil {
+		v.summarizer = own
+	}
+	if v.summarizer == nil {
+		return diag.New(diag.RouteUnavailable, "model %q", v.model)
+	}
+	if window == 0 && own != nil {
+		limits := own.Route().Limits
+		window = min(limits.Window, cmp.Or(limits.MaxInputTokens, limits.Window))
+	}
+	v.stated = guard.Size{Tokens: cmp.Or(window, guard.Unlimited), Bytes: cmp.Or(v.policy.MaxBodyBytes, guard.DefaultBodyBytes)}
+	return nil
+}
+
+func (v view) windowKnown() bool { return v.room.Tokens < guard.Unlimited }
+
+func (v view) share(share float64) int { return int(float64(v.room.Tokens) * share) }
+
+// trigger returns the largest size at which the history is left alone.
+func (v view) trigger() guard.Size {
+	return guard.Size{Tokens: v.share(cmp.Or(v.policy.Threshold, defaultThreshold)), Bytes: v.room.Bytes}
+}
+
+func (v view) pressed() bool { return !v.size.Within(v.trigger()) }
+
+// step returns the least change that matters.
+func (v view) step() guard.Size {
+	return guard.Size{Tokens: v.share(stepShare), Bytes: int(float64(v.room.Bytes) * stepShare)}
+}
+
+// target returns the window to compact for. A low threshold lowers it, or the
+// result could still be above the trigger.
+func (v view) target() int {
+	return min(v.room.Tokens, int(float64(v.trigger().Tokens)/defaultThreshold))
+}
+
+// retained returns how many tokens the policy keeps verbatim.
+func (v view) retained() int {
+	return cmp.Or(v.policy.Options.KeepTokens, v.share(cmp.Or(v.policy.Retention, defaultRetention)))
+}
+
+// options returns the engine's options for a compaction on demand.
+func (v view) options() txn.Options {
+	opts := v.policy.Options
+	if v.windowKnown() {
+		opts.TargetWindow, opts.KeepTokens = v.target(), v.retained()
+	}
+	return opts
+}
+
+// automatic returns the engine's options for a compaction that nobody asked for.
+func (v view) automatic(why cause) txn.Options {
+	opts := v.options()
+	if v.policy.SingleCall {
+		opts.Segmentation = txn.SegmentNever
+	}
+	unseen := tailTokens(v.Messages[unread(v.History):])
+	if v.policy.Options.KeepTokens == 0 {
+		opts.KeepTokens = max(opts.KeepTokens, unseen)
+	}
+	if v.size.Bytes <= v.room.Bytes {
+		opts.UsePrepared = v.policy.Prepare
+		return opts
+	}
+
+	// Images are few tokens and many bytes. What the model has yet to see goes
+	// only once the provider has refused it.
+	start, bytes := len(v.Messages), v.head.Bytes
+	for ; start > 0 && bytes+bytesOf(v.Messages[start-1]) <= v.room.Bytes/2; start-- {
+		bytes += bytesOf(v.Messages[start-1])
+	}
+	light := tailTokens(v.Messages[start:])
+	if why == pressure {
+		light = max(light, unseen)
+	}
+	opts.KeepTokens = cmp.Or(min(opts.KeepTokens, light), txn.KeepNothing)
+	return opts
+}
