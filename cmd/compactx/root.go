@@ -53,10 +53,12 @@ Settings come from flags, then COMPACTX_* variables, then the config file.`,
 		a.compactCommand(),
 		a.planCommand(),
 		a.showCommand(),
+		a.sessionsCommand(),
 		a.undoCommand(),
 		a.recallCommand(),
 		a.auditCommand(),
 		a.purgeCommand(),
+		a.policyCommand(),
 		a.explainCommand(),
 	)
 	return root
