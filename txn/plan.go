@@ -91,6 +91,11 @@ func (c *compaction) remember(ctx context.Context, journal marker.Reader) error 
 			usable, texts.holders[m.Call.Key] = append(usable, *m.Call), m
 		}
 	}
+	for _, call := range usable {
+		if err := c.follow(ctx, journal, texts.holders[call.Key]); err != nil {
+			return err
+		}
+	}
 	for _, call := range c.planner.Finals(usable, c.opts.UsePrepared) {
 		text, err := texts.fetch(ctx, call)
 		if err != nil {
@@ -105,6 +110,20 @@ func (c *compaction) remember(ctx context.Context, journal marker.Reader) error 
 		return nil // building on a summary of a part would take a second call
 	}
 	return c.planner.Reuse(usable, func(call marker.Call) (string, error) { return texts.fetch(ctx, call) })
+}
+
+// follow lengthens the span to take in a summary that ends past it, if its
+// transaction began with no longer a span than ours. A provider's refusal then
+// made it keep less, and we would only pay to be told the same.
+func (c *compaction) follow(ctx context.Context, journal marker.Reader, settled marker.Marker) error {
+	if c.planner.Covers(settled.Call.Range) {
+		return nil
+	}
+	ends, err := marker.Collect(ctx, journal, marker.Query{Txn: settled.Txn, Ends: true})
+	if len(ends) > 0 && ends[0].Plan != nil {
+		c.planner.Extend(ends[0].Plan.SpanMessages, settled.Call.Range.To)
+	}
+	return err
 }
 
 // summaries fetches journaled summaries, a transaction's at a time.

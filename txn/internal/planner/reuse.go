@@ -18,6 +18,21 @@ func (p *Planner) Usable(call marker.Call) bool {
 		r.To.Compare(history.Position{Message: len(p.history.Messages)}) <= 0 && p.Key(call.Purpose, r) == call.Key
 }
 
+// Covers reports whether r lies within the span.
+func (p *Planner) Covers(r history.Range) bool { return r.To.Compare(p.span().To) <= 0 }
+
+// Extend takes the span on to the end of the unit that a range ends in, unless
+// the span has fewer than so many messages or that unit has to be kept.
+func (p *Planner) Extend(least int, to history.Position) {
+	end := to.Message
+	if !p.between(to) {
+		end = p.units[p.unitAt(end)].End
+	}
+	if p.refitTail(); least <= p.end && end <= p.tailStart(0) {
+		p.end = max(p.end, end)
+	}
+}
+
 // Reuse takes up the usable calls, given oldest first, that cover most of the
 // span. text fetches a call's summary, and returns "" if it has been purged.
 func (p *Planner) Reuse(calls []marker.Call, text func(marker.Call) (string, error)) error {
@@ -30,7 +45,7 @@ func (p *Planner) Reuse(calls []marker.Call, text func(marker.Call) (string, err
 	for _, call := range calls {
 		r := call.Range
 		switch {
-		case r.From.Compare(covered) < 0, r.To.Compare(p.span().To) > 0:
+		case r.From.Compare(covered) < 0, !p.Covers(r):
 			continue
 		case call.Purpose == marker.PurposeFinal && (p.Directive != "" || r == p.span()):
 			continue // it has a host's own form, or has been found wanting
