@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/store/postgres"
 	"github.com/compactx/compactx/store/sqlite"
 	"github.com/compactx/compactx/store/sqlstore"
@@ -84,5 +85,13 @@ func Must[T any](v T, err error) T {
 func Check(err error) {
 	if err != nil {
 		panic(fmt.Sprintf("%v: %v", err, errors.Unwrap(err)))
+	}
+}
+
+// WantCode ends the test unless err has the code.
+func WantCode(t testing.TB, err error, want diag.Code) {
+	t.Helper()
+	if diag.CodeOf(err) != want {
+		t.Fatalf("got %v, want %s", err, string(want))
 	}
 }

@@ -18,11 +18,17 @@ import (
 	"github.com/compactx/compactx/store/internal/dialect"
 )
 
-// cleanupTimeout bounds giving up claims.
-const cleanupTimeout = 5 * time.Second
+// These bound the steps that a caller's context does not.
+const (
+	commitTimeout  = 30 * time.Second
+	cleanupTimeout = 5 * time.Second // giving up claims
+)
 
 // A DB is an open store, and a txn.Journal. It is safe for concurrent use, and
 // any number of processes may have the same store open.
+//
+// A write that returns [diag.JournalFailed] may have been stored, as when a
+// connection is lost. After any other error it was not.
 type DB struct {
 	base dialect.Database
 	// writer queues this process's transactions where the database takes one
@@ -115,8 +121,15 @@ func (db *DB) change(ctx context.Context, statement string, args ...any) error {
 
 func errReadOnly() error { return diag.New(diag.StoreReadOnly, "it was opened only to be read") }
 
+// transact heeds ctx only until it starts to commit, so that [diag.Cancelled]
+// always means that nothing was written.
 func (db *DB) transact(ctx context.Context, options *sql.TxOptions, body func(*sql.Tx) error) error {
-	tx, err := db.base.Pool.BeginTx(ctx, options)
+	detached, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	ignoreCancel := context.AfterFunc(ctx, abort)
+	defer ignoreCancel()
+
+	tx, err := db.base.Pool.BeginTx(detached, options)
 	if err != nil {
 		return db.named(ctx, err)
 	}
@@ -124,7 +137,14 @@ func (db *DB) transact(ctx context.Context, options *sql.TxOptions, body func(*s
 	if err := body(tx); err != nil {
 		return db.named(ctx, err)
 	}
-	return db.named(ctx, tx.Commit())
+	if !ignoreCancel() {
+		return db.named(ctx, ctx.Err())
+	}
+	defer time.AfterFunc(commitTimeout, abort).Stop()
+	if err := tx.Commit(); err != nil {
+		return db.base.Explain(err)
+	}
+	return nil
 }
 
 // A querier is a pool or a transaction.

@@ -25,13 +25,6 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func wantCode(t *testing.T, err error, want diag.Code) {
-	t.Helper()
-	if got := diag.CodeOf(err); got != want {
-		t.Fatalf("got %v, want %q", err, want)
-	}
-}
-
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // transaction returns the markers of a compaction in one call, following prev.
@@ -132,7 +125,7 @@ func TestLongReadKeepsOrderAndGoesOnPastDamage(t *testing.T) {
 		seq := uint64(0)
 		for m, err := range db.Read(ctx, marker.Query{WithText: true}) {
 			if seq++; seq == 7 {
-				wantCode(t, err, diag.JournalCorrupt)
+				testdb.WantCode(t, err, diag.JournalCorrupt)
 			} else if err != nil || m.Seq != seq {
 				t.Fatalf("read marker %d, %v; want %d", m.Seq, err, seq)
 			}
@@ -156,15 +149,15 @@ func TestOneOwnerAmongHandles(t *testing.T) {
 		markers := transaction("s", marker.Marker{})
 		old := testdb.Must(first.Acquire(ctx, "s"))
 		_, err := second.Acquire(ctx, "s")
-		wantCode(t, err, diag.Busy)
+		testdb.WantCode(t, err, diag.Busy)
 
 		testdb.Check(first.Close())
 		next := testdb.Must(second.Acquire(ctx, "s"))
 		if next.Epoch() <= old.Epoch() {
 			t.Errorf("epoch %d follows %d", next.Epoch(), old.Epoch())
 		}
-		wantCode(t, old.Append(ctx, markers[0]), diag.Fenced)
-		wantCode(t, next.Append(ctx, markers[1]), diag.Fenced)
+		testdb.WantCode(t, old.Append(ctx, markers[0]), diag.Fenced)
+		testdb.WantCode(t, next.Append(ctx, markers[1]), diag.Fenced)
 		testdb.Check(next.Append(ctx, markers[0]))
 		if got := testdb.Must(marker.Collect(ctx, second, marker.Query{})); len(got) != 1 {
 			t.Errorf("%d markers are stored, want 1", len(got))

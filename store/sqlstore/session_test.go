@@ -114,13 +114,13 @@ func TestSessionRefusesWhatItCannotSend(t *testing.T) {
 	eachSession(t, func(t *testing.T, db *sqlstore.DB, _ *sqlstore.Session) {
 		ctx, chat := t.Context(), sqlstore.SessionOptions{Format: openai.Format}
 		_, err := db.OpenSession(ctx, "missing")
-		wantCode(t, err, diag.UnknownSession)
+		testdb.WantCode(t, err, diag.UnknownSession)
 		for _, name := range []string{"", "s"} {
 			_, err = db.Session(ctx, name, chat)
-			wantCode(t, err, diag.InvalidOption)
+			testdb.WantCode(t, err, diag.InvalidOption)
 		}
 		s := testdb.Must(db.Session(ctx, "chat", chat))
-		wantCode(t, s.Append(ctx, say("lost")[0], result("no raw")), diag.InvalidOption)
+		testdb.WantCode(t, s.Append(ctx, say("lost")[0], result("no raw")), diag.InvalidOption)
 		testdb.Check(s.Append(ctx, say("kept")...))
 		wantVisible(t, s, "kept")
 		if raw := testdb.Must(s.History(ctx)).Messages[0].Raw; !strings.Contains(string(raw), `"kept"`) {
@@ -168,7 +168,7 @@ func TestCompactionsStackAndUndo(t *testing.T) {
 		testdb.Check(s.Apply(ctx, second))
 		testdb.Check(s.Apply(ctx, first))
 		testdb.Check(s.Restore(ctx, first.ID))
-		wantCode(t, s.Apply(ctx, stale), diag.SourceChanged)
+		testdb.WantCode(t, s.Apply(ctx, stale), diag.SourceChanged)
 		wantVisible(t, s, "TWO d e")
 		wantReplaced(t, s, "a b ONE c")
 
@@ -236,15 +236,15 @@ func TestTurnsAndMaintenanceExcludeEachOther(t *testing.T) {
 	eachSession(t, func(t *testing.T, _ *sqlstore.DB, s *sqlstore.Session) {
 		ctx := t.Context()
 		turn := testdb.Must(s.BeginTurn(ctx))
-		wantCode(t, s.WhileIdle(ctx, func() error { return nil }), diag.Busy)
+		testdb.WantCode(t, s.WhileIdle(ctx, func() error { return nil }), diag.Busy)
 		testdb.Check(turn.Append(ctx, say("during")...))
 		testdb.Check(turn.End(ctx))
-		wantCode(t, turn.Append(ctx, say("after")...), diag.Fenced)
+		testdb.WantCode(t, turn.Append(ctx, say("after")...), diag.Fenced)
 		wantVisible(t, s, "during")
 
 		testdb.Check(s.WhileIdle(ctx, func() error {
 			_, err := s.BeginTurn(ctx)
-			wantCode(t, err, diag.Busy)
+			testdb.WantCode(t, err, diag.Busy)
 			return nil
 		}))
 		testdb.Must(s.BeginTurn(ctx))

@@ -1,0 +1,127 @@
+package manager
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/errors"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/store/sqlstore"
+)
+
+// While another process has a session, it is asked for again after waits that
+// double from the first of these to the second.
+const shortestWait, longestWait = 10 * time.Millisecond, time.Second
+
+// A Turn is an agent answering its input. It is not safe for concurrent use.
+type Turn struct {
+	agent   *Agent
+	log     *sqlstore.Turn
+	claimed []sqlstore.Input // read, and still in the inbox
+}
+
+// Agent returns the agent whose turn it is.
+func (t *Turn) Agent() *Agent { return t.agent }
+
+// Log returns the turn as the session log knows it, for compacting under pressure.
+func (t *Turn) Log() *sqlstore.Turn { return t.log }
+
+// History returns what to send the model: the visible history, and then the
+// input that is not in it yet. That includes any just sent for the next step.
+func (t *Turn) History(ctx context.Context) (history.History, error) {
+	if err := t.claim(ctx, false); err != nil {
+		return history.History{}, err
+	}
+	h, err := t.agent.session.History(ctx)
+	for _, input := range t.claimed {
+		h.Messages = append(h.Messages, input.Message)
+	}
+	return h, err
+}
+
+// Append adds messages to the history. The input that the turn has read leaves
+// the inbox, and goes in ahead of them, in the same step.
+func (t *Turn) Append(ctx context.Context, messages ...history.Message) error {
+	err := t.log.Deliver(ctx, t.claimed, messages...)
+	if err == nil {
+		t.claimed = nil
+	}
+	return err
+}
+
+// claim takes all input for the next step and, if the turn is opening, the
+// oldest that waits for a turn.
+func (t *Turn) claim(ctx context.Context, opening bool) error {
+	inbox, err := t.agent.session.Inbox(ctx)
+	for _, input := range inbox {
+		known := slices.ContainsFunc(t.claimed, func(c sqlstore.Input) bool { return c.ID == input.ID })
+		if !known && (input.NextStep || opening) {
+			t.claimed, opening = append(t.claimed, input), opening && input.NextStep
+		}
+	}
+	return err
+}
+
+// work takes the agent's turns until its cutoff, and then waits for what was
+// admitted before that.
+func (a *Agent) work() {
+	due := func() bool { return a.open() && a.woken && !a.maintaining }
+	for over := false; !over; {
+		ctx, cancel := context.WithCancel(a.life)
+		_ = a.await(context.Background(), func() bool { return due() || !a.open() && a.holds == 0 }, func() {
+			if over = !a.open(); !over {
+				a.turn, a.woken = cancel, false
+			}
+		})
+		if !over {
+			emptied := a.drain(ctx)
+			a.update(func() { a.turn, a.resting = nil, !emptied })
+		}
+		cancel()
+	}
+}
+
+// drain takes turns until the inbox is empty, and reports whether it got there.
+func (a *Agent) drain(ctx context.Context) bool {
+	for wait := shortestWait; ; {
+		inbox, err := a.session.Inbox(ctx)
+		if err == nil && (len(inbox) == 0 || a.manager.options.Run == nil) {
+			return len(inbox) == 0
+		}
+		var log *sqlstore.Turn
+		if err == nil {
+			log, err = a.session.BeginTurn(ctx)
+		}
+		if errors.Is(err, diag.Busy) {
+			select {
+			case <-time.After(wait):
+			case <-ctx.Done():
+			}
+			wait = min(2*wait, longestWait)
+			continue
+		}
+		if err == nil {
+			err = (&Turn{agent: a, log: log}).run(ctx)
+		}
+		if err != nil {
+			if ctx.Err() == nil {
+				a.manager.options.Logger.WarnContext(ctx, "turn failed", "session", a.ID(), "code", string(diag.CodeOf(err)))
+			}
+			return false
+		}
+	}
+}
+
+func (t *Turn) run(ctx context.Context) error {
+	defer t.log.End(ctx) //nolint:errcheck // it lapses anyway
+	if err := t.claim(ctx, true); err != nil || len(t.claimed) == 0 {
+		return err // with none, another process has answered it
+	}
+	if err := t.agent.manager.options.Run(ctx, t); err != nil || len(t.claimed) == 0 {
+		return err
+	}
+	return t.Append(ctx) // it was read, and needed no reply
+}
