@@ -9,10 +9,13 @@ import (
 )
 
 // Folder returns the folder that an environment variable names, or else the
-// given one in the home folder.
+// given one in the home folder. Without either it returns "", which holds nothing.
 func (h Home) Folder(variable string, otherwise ...string) string {
 	if dir := h.Getenv(variable); dir != "" {
 		return dir
+	}
+	if h.Dir == "" {
+		return ""
 	}
 	return filepath.Join(h.Dir, filepath.Join(otherwise...))
 }
@@ -20,6 +23,9 @@ func (h Home) Folder(variable string, otherwise ...string) string {
 // Glob returns the paths under dir that match a pattern written with slashes.
 // Nothing in dir itself is taken for a pattern.
 func Glob(dir, pattern string) []string {
+	if dir == "" {
+		return nil
+	}
 	paths, _ := fs.Glob(os.DirFS(dir), pattern) // fails only for a bad pattern
 	for i, path := range paths {
 		paths[i] = filepath.Join(dir, path)
