@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"syscall"
 
 	"github.com/cockroachdb/errors"
@@ -110,20 +111,17 @@ func find[T error](err error) (found T, ok bool) {
 }
 
 // causes yields err and what it wraps, outermost first.
-func causes(err error) func(yield func(error) bool) {
+func causes(err error) iter.Seq[error] {
 	return func(yield func(error) bool) {
 		queue := []error{err}
-		for i := 0; i < min(len(queue), maxCauses); i++ {
-			if queue[i] == nil {
-				continue
-			}
-			if !yield(queue[i]) {
+		for i := range maxCauses {
+			if i == len(queue) || !yield(queue[i]) {
 				return
 			}
 			if joined, ok := queue[i].(interface{ Unwrap() []error }); ok {
 				queue = append(queue, joined.Unwrap()...)
-			} else {
-				queue = append(queue, errors.UnwrapOnce(queue[i]))
+			} else if cause := errors.UnwrapOnce(queue[i]); cause != nil {
+				queue = append(queue, cause)
 			}
 		}
 	}

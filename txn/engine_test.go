@@ -99,8 +99,8 @@ func TestUsageIsSummedOnlyWhereEveryCallHasIt(t *testing.T) {
 func TestPanicClosesTheBracket(t *testing.T) {
 	w := newWorld(t, 8000, turns(0, 16, 500))
 	w.model.script = during(2, func() { panic("secret") })
-	if _, err := w.fail(diag.Internal, txn.Options{}); strings.Contains(err.Error(), "secret") {
-		t.Errorf("the error quotes the panic: %v", err)
+	if err := w.fail(diag.Internal, txn.Options{}); strings.Contains(err.Error(), "secret") {
+		t.Errorf("the error quotes the panic: %v", &err)
 	}
 	w.fail(diag.Internal, txn.Options{Observer: func(e txn.Event) {
 		if e.Event == fsm.Dispatch {
@@ -113,10 +113,10 @@ func TestUnnamedFailureKeepsItsCauseOutOfTheJournal(t *testing.T) {
 	cause := errors.New("the provider's own words")
 	w := newWorld(t, 8000, turns(0, 8, 500))
 	w.model.script = on(txn.Reply{}, cause)
-	_, err := w.fail(diag.SummarizerFailed, txn.Options{})
+	err := w.fail(diag.SummarizerFailed, txn.Options{})
 	closing := w.markers()[len(w.markers())-1]
-	if !errors.Is(err, cause) || strings.Contains(err.Error()+closing.Outcome.Detail, "own words") {
-		t.Errorf("error %v, outcome %+v", err, closing.Outcome)
+	if !errors.Is(&err, cause) || strings.Contains(err.Error()+closing.Outcome.Detail, "own words") {
+		t.Errorf("error %v, outcome %+v", &err, closing.Outcome)
 	}
 }
 
@@ -207,7 +207,7 @@ func TestConsentCoversOneCompaction(t *testing.T) {
 func TestScopeMismatchIsNotRetried(t *testing.T) {
 	w := worldOf(t, 16_000, reasoned(t, 8, "completed"))
 	w.model.route.Format, w.model.script = "responses", on(txn.Reply{}, refusal(diag.ReplayScopeMismatch))
-	if _, err := w.fail(diag.ReplayScopeMismatch, txn.Options{}); !strings.Contains(err.Hint, "--visible-history") {
+	if err := w.fail(diag.ReplayScopeMismatch, txn.Options{}); !strings.Contains(err.Hint, "--visible-history") {
 		t.Errorf("the hint is %q", err.Hint)
 	}
 	w.wantCalls(1)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/mockprovider"
@@ -149,17 +150,17 @@ func (w *world) commit(opts txn.Options) txn.Result {
 }
 
 // fail compacts, and checks that it fails with code and changes nothing.
-func (w *world) fail(code diag.Code, opts txn.Options) (txn.Result, *diag.Error) {
+func (w *world) fail(code diag.Code, opts txn.Options) diag.Error {
 	w.Helper()
 	before := w.source.History()
 	result, err := w.engine().Compact(w.Context(), w.source, opts)
-	if diag.CodeOf(err) != code {
-		w.Fatalf("got %v, want %s", err, string(code))
+	if diag.CodeOf(err) != code || result.State != fsm.ClosedFailed {
+		w.Fatalf("got %v in %s, want %s", err, result.State, string(code))
 	}
 	if after := w.source.History(); code != diag.SourceChanged && after.Digest(len(after.Messages)) != before.Digest(len(before.Messages)) {
 		w.Fatal("a failure changed the history")
 	}
-	return result, diag.Of(err)
+	return *diag.Of(err)
 }
 
 func (w *world) visible() string { return flatten(w.source.History().Messages) }

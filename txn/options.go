@@ -33,7 +33,7 @@ const (
 	SegmentAlways
 )
 
-// KeepNothing, as [Options.KeepTokens], summarises every message that can be.
+// KeepNothing is the [Options.KeepTokens] that summarises every message that can be.
 const KeepNothing = -1
 
 const (

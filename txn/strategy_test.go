@@ -109,7 +109,7 @@ func TestTreeGivesUpOnAModelThatNeverAnswers(t *testing.T) {
 	w.wantCalls(9) // three tries at each of three depths
 
 	w.model.requests = nil
-	if _, err := w.fail(diag.SummaryEmpty, txn.Options{Concurrency: 1, MaxCalls: 4}); !strings.Contains(err.Hint, "--max-calls") {
+	if err := w.fail(diag.SummaryEmpty, txn.Options{Concurrency: 1, MaxCalls: 4}); !strings.Contains(err.Hint, "--max-calls") {
 		t.Errorf("the hint does not mention the budget: %s", err.Hint)
 	}
 }
@@ -202,7 +202,7 @@ func TestPlanOverBudgetIsRefusedWithWhatWouldDo(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, opts txn.Options) {
 		w := newWorld(t, 8000, turns(0, 60, 500))
 		opts.MaxCalls = 3
-		_, err := w.fail(diag.CallLimit, opts)
+		err := w.fail(diag.CallLimit, opts)
 		w.wantCalls(0)
 		opts.MaxCalls, _ = strconv.Atoi(regexp.MustCompile(`\d+`).FindString(err.Hint))
 		w.model.script = func(_ context.Context, n int, req txn.Request) (txn.Reply, error) {

@@ -38,11 +38,10 @@ func (a *app) auditCommand() *cobra.Command {
 					return err
 				}
 			}
-			journal, closeJournal, err := a.readJournal(ctx)
+			journal, err := a.readJournal(ctx)
 			if err != nil {
 				return err
 			}
-			defer closeJournal() //nolint:errcheck // it was only read
 
 			var id uuid.UUID
 			if len(args) == 1 {

@@ -102,14 +102,21 @@ func (f *engineFlags) summarizer(ctx context.Context, a *app, src txn.Source, of
 	return provider.New(ctx, config.WithEnv(a.getenv))
 }
 
-// options returns the options for one compaction of src.
-func (f *engineFlags) options(a *app, src txn.Source, route txn.Route) txn.Options {
-	opts := f.opts
+// options returns the options for one compaction of src, which the engine knows by id.
+func (f *engineFlags) options(ctx context.Context, a *app, src source, id string, route txn.Route) (txn.Options, error) {
+	opts, consents := f.opts, f.visibleHistory
 	opts.Logger = a.logger()
-	if f.visibleHistory {
-		opts.Consent = proof.Grant(src.ID(), route.Model)
+	if stored, ok := src.(storedSource); ok {
+		status, err := stored.Status(ctx)
+		if err != nil {
+			return opts, err
+		}
+		consents = consents || status.VisibleHistory
 	}
-	return opts
+	if consents {
+		opts.Consent = proof.Grant(id, route.Model)
+	}
+	return opts, nil
 }
 
 // windowed returns src, made to give its model's window from the catalogue

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"github.com/compactx/compactx/store/sqlstore"
 )
 
 func main() {
@@ -26,12 +28,19 @@ type app struct {
 	json    bool
 	verbose bool
 
+	db *sqlstore.DB // once it has been opened
+
 	// reported is set by a command that has printed its own failure as JSON.
 	reported bool
 }
 
 // run runs one command line and returns its exit status.
 func run(ctx context.Context, args []string, a *app) int {
+	defer func() {
+		if a.db != nil {
+			_ = a.db.Close() // every write was durable when it returned
+		}
+	}()
 	root := a.rootCommand()
 	root.SetArgs(args)
 	if err := root.ExecuteContext(ctx); err != nil {

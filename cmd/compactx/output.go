@@ -13,9 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/marker"
-	"github.com/compactx/compactx/txn"
 )
 
 // exitStatus is the exit status for each class of failure.
@@ -55,7 +53,9 @@ func (a *app) fail(err error, args []string) int {
 	// A mistake in the flags can stop them being read before --json is.
 	if a.json = a.json || slices.Contains(args, "--json"); a.json && !a.reported {
 		if slices.Contains(args, "compact") {
-			_ = a.printOutcome(newCompactReport(txn.Result{State: fsm.ClosedFailed}, err), err)
+			var report compactReport
+			report.conclude(err)
+			_ = a.printOutcome(report, err)
 		} else {
 			_ = a.printOutcome(describeFailure(err), err)
 		}

@@ -49,12 +49,10 @@ func (a *app) plan(ctx context.Context, name string, f *engineFlags) error {
 	if err != nil {
 		return err
 	}
-	defer opened.Close()
-	journal, closeJournal, err := a.readJournal(ctx)
+	journal, err := a.readJournal(ctx)
 	if err != nil {
 		return err
 	}
-	defer closeJournal() //nolint:errcheck // it was only read
 
 	src := f.windowed(opened)
 	summarizer, err := f.summarizer(ctx, a, src, true)
@@ -68,7 +66,11 @@ func (a *app) plan(ctx context.Context, name string, f *engineFlags) error {
 	if err != nil {
 		return err
 	}
-	plan, err := engine.Plan(ctx, src, f.options(a, src, summarizer.Route()))
+	opts, err := f.options(ctx, a, opened, src.ID(), summarizer.Route())
+	if err != nil {
+		return err
+	}
+	plan, err := engine.Plan(ctx, src, opts)
 	report := planReport{opened.Kind(), plan, plan.Calls, describeFailure(err)}
 	switch {
 	case plan.Budget == 0: // it did not get as far as planning

@@ -91,7 +91,6 @@ func (a *app) applyPolicy(ctx context.Context, target string, set *bool) (policy
 	} else if err != nil {
 		return report, err
 	}
-	defer db.Close()
 
 	if target != newSessions {
 		err = report.ofSession(ctx, db, set)

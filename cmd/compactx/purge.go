@@ -36,7 +36,6 @@ that are kept for undo and recall. The markers stay, so audit still verifies.`,
 			if err != nil {
 				return err
 			}
-			defer db.Close()
 
 			var report purgeReport
 			id := sourceID(purge.Source)

@@ -23,7 +23,6 @@ func (a *app) recallCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer src.Close()
 			hits, err := recall.Search(cmd.Context(), src, strings.Join(args[1:], " "), opts)
 			if err != nil {
 				return err

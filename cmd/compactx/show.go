@@ -37,7 +37,6 @@ func (a *app) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer src.Close()
 			snapshot, err := src.Snapshot(cmd.Context())
 			if err != nil {
 				return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -19,22 +20,9 @@ it are kept; if they cannot be, nothing is changed.`,
 		Example: `  compactx undo session.jsonl`,
 		Args:    checked(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx := cmd.Context()
-			src, err := a.openSource(ctx, args[0], opts)
-			if err != nil {
-				return err
-			}
-			defer src.Close()
-			if err := src.Claim(ctx); err != nil {
-				return err
-			}
-			db, err := a.openStore(ctx)
-			if err != nil {
-				return err
-			}
-			defer db.Close()
-			result, err := txn.Undo(ctx, db, src)
-			if report := newCompactReport(result, err); a.json {
+			result, err := a.undo(cmd.Context(), args[0], opts)
+			report := compactReport{Result: result}
+			if report.conclude(err); a.json {
 				return a.printOutcome(report, err)
 			}
 			if err == nil {
@@ -45,4 +33,20 @@ it are kept; if they cannot be, nothing is changed.`,
 	}
 	cmd.Flags().BoolVar(&opts.Closed, "closed", false, closedUsage)
 	return cmd
+}
+
+func (a *app) undo(ctx context.Context, name string, opts file.Options) (result txn.Result, err error) {
+	db, err := a.openStore(ctx)
+	if err != nil {
+		return result, err
+	}
+	src, err := a.openSource(ctx, name, opts)
+	if err != nil {
+		return result, err
+	}
+	err = src.WhileIdle(ctx, func() error {
+		result, err = txn.Undo(ctx, db, src)
+		return err
+	})
+	return result, err
 }

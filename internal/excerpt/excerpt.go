@@ -2,6 +2,7 @@
 package excerpt
 
 import (
+	"iter"
 	"strings"
 	"unicode/utf8"
 )
@@ -48,7 +49,7 @@ func Line(text string, n int) string {
 }
 
 // Sentences yields the lines of text, divided where a sentence ends.
-func Sentences(text string) func(yield func(string) bool) {
+func Sentences(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for line := range strings.Lines(text) {
 			for sentence := range strings.SplitAfterSeq(line, ". ") {

@@ -12,7 +12,9 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-func generate(size int, next func(*rand.Rand) string) string {
+const size = 300 << 10
+
+func generate(next func(*rand.Rand) string) string {
 	random := rand.New(rand.NewPCG(1, 2))
 	var b strings.Builder
 	for b.Len() < size {
@@ -23,7 +25,6 @@ func generate(size int, next func(*rand.Rand) string) string {
 
 // corpus returns texts of several kinds, each too long to be counted whole.
 func corpus(t testing.TB) map[string]string {
-	const size = 300 << 10
 	var code strings.Builder
 	paths, _ := filepath.Glob("../../*/*.go")
 	for _, path := range paths {
@@ -34,14 +35,14 @@ func corpus(t testing.TB) map[string]string {
 	}
 	return map[string]string{
 		"code": code.String(),
-		"logs": generate(size, func(r *rand.Rand) string {
+		"logs": generate(func(r *rand.Rand) string {
 			return fmt.Sprintf("2027-01-%02d 10:%02d:%02d.%03d INFO request=%08x status=200 ms=%d\n", r.IntN(28), r.IntN(60), r.IntN(60), r.IntN(999), r.Uint32(), r.IntN(900))
 		}),
-		"base64": generate(size, func(r *rand.Rand) string {
+		"base64": generate(func(r *rand.Rand) string {
 			return base64.StdEncoding.EncodeToString([]byte{byte(r.Int()), byte(r.Int()), byte(r.Int())})
 		}),
-		"random Han":     generate(size, func(r *rand.Rand) string { return string(rune(0x4e00 + r.IntN(20_000))) }),
-		"random letters": generate(size, func(r *rand.Rand) string { return string("abcdefghijklmnopqrstuvwxyz    "[r.IntN(30)]) }),
+		"random Han":     generate(func(r *rand.Rand) string { return string(rune(0x4e00 + r.IntN(20_000))) }),
+		"random letters": generate(func(r *rand.Rand) string { return string("abcdefghijklmnopqrstuvwxyz    "[r.IntN(30)]) }),
 		"Chinese":        strings.Repeat("测试失败了，因为数据库连接超时。", size/48),
 		"one letter":     strings.Repeat("x", size),
 	}

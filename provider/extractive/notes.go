@@ -112,13 +112,13 @@ func (n *notes) write(budget int, focus string) string {
 		}
 	}
 
-	text := preface
+	lists := []string{preface}
 	for s, items := range kept {
 		if len(items) > 0 {
-			text += "\n\n" + headings[s] + "\n- " + strings.Join(items, "\n- ")
+			lists = append(lists, headings[s]+"\n- "+strings.Join(items, "\n- "))
 		}
 	}
-	return text
+	return strings.Join(lists, "\n\n")
 }
 
 // priority orders a section's items, those to keep most first.

@@ -1,3 +1,4 @@
+// Package plan describes a call to a summariser: where it goes and what it sends.
 package plan
 
 import (

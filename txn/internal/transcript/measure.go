@@ -1,6 +1,8 @@
 package transcript
 
 import (
+	"iter"
+
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/tokens"
 )
@@ -52,7 +54,7 @@ type Piece struct {
 }
 
 // Pieces yields the parts in r, cut to it.
-func (m *Measured) Pieces(r history.Range) func(yield func(Piece, *history.Part) bool) {
+func (m *Measured) Pieces(r history.Range) iter.Seq2[Piece, *history.Part] {
 	return func(yield func(Piece, *history.Part) bool) {
 		for at := r.From; at.Compare(r.To) < 0; at = (history.Position{Message: at.Message + 1}) {
 			parts := m.Messages[at.Message].Parts

@@ -3,6 +3,7 @@ package transcript
 import (
 	"fmt"
 	"hash/maphash"
+	"iter"
 	"math/bits"
 	"strings"
 )
@@ -85,7 +86,7 @@ func (r repeat) label() string {
 }
 
 // find yields the repeats in a result, in order, and remembers the rest of it.
-func (r *repeats) find(number int, l *lines) func(yield func(repeat) bool) {
+func (r *repeats) find(number int, l *lines) iter.Seq[repeat] {
 	return func(yield func(repeat) bool) {
 		if len(l.runs) == 0 {
 			return
