@@ -36,6 +36,9 @@ func (p *Planner) Next(spent int) (Round, error) {
 		return Round{}, err
 	}
 	p.refitTail()
+	if err := p.checkReasoning(); err != nil { // the span may have grown
+		return Round{}, err
+	}
 	p.finished = slices.DeleteFunc(p.finished, func(s Summary) bool { return !s.size.Within(p.room(p.outputCap())) })
 	next := p.nextTree
 	if p.Fold {
@@ -49,6 +52,7 @@ func (p *Planner) Next(spent int) (Round, error) {
 		job := &round.Jobs[i]
 		job.Cap, job.Part, job.Of = p.outputCap(), i+1, len(round.Jobs)
 		if job.Purpose == marker.PurposeFinal {
+			job.Cap = p.finalCap(*job)
 			job.Aim = max(minSummaryTokens/2, min(p.layout().summary, p.measured.Tokens(0, p.end)/4))
 		}
 		if unread := p.Unread(*job); unread.SealedSummaries > 0 && !p.VisibleOnly {
@@ -188,7 +192,11 @@ func (p *Planner) nextFold(int) (Round, error) {
 		return Round{}, p.indivisible(rest.From, room.Minus(job.content))
 	}
 	job.Read, job.content = next.Range, job.content.Plus(next.size)
-	if rest.From = next.To; rest.From == rest.To {
+	apart := 0 // a final call that reads only the summary
+	if p.SummaryOnly && rest.From != rest.To {
+		apart = 1
+	}
+	if rest.From = next.To; rest.From == rest.To && apart == 0 {
 		job.Purpose = marker.PurposeFinal
 	}
 	later, err := p.foldCalls(rest, room, job.Aim)
@@ -196,7 +204,7 @@ func (p *Planner) nextFold(int) (Round, error) {
 		return Round{}, err
 	}
 	atMost, err := p.foldCalls(rest, room, p.ours(p.outputCap()))
-	return Round{Jobs: []Job{job}, Later: later, AtMost: atMost}, err
+	return Round{Jobs: []Job{job}, Later: later + apart, AtMost: atMost + apart}, err
 }
 
 // beside returns the room that fold has for history next to a summary.
