@@ -36,10 +36,12 @@ const (
 // KeepNothing is the [Options.KeepTokens] that summarises every message that can be.
 const KeepNothing = -1
 
+// MaxFoldCalls is the largest budget that [Fold] takes.
+const MaxFoldCalls = 32
+
 const (
 	defaultCalls       = 16
 	maxTreeCalls       = 1024
-	maxFoldCalls       = 32
 	defaultConcurrency = 12
 )
 
@@ -80,6 +82,15 @@ type Options struct {
 	// even if that means keeping a longer tail. See [Preview].
 	UsePrepared bool
 
+	// SummaryOnly is for a host that wants a reply to its Directive, and makes
+	// the checkpoint itself. Every message is summarised, however few there are,
+	// and no target applies. The final call reads only Summaries, has room for
+	// the history's head too, and is made afresh each time. Use it on a [Preview].
+	SummaryOnly bool
+	// FinalTokens is the output cap of that call, as far as its input leaves
+	// room. 0 means SummaryTokens.
+	FinalTokens int
+
 	// Proof can withdraw the right to spend and to commit. Nil never does.
 	Proof *proof.Proof
 	// Consent allows encrypted reasoning to be left out. Nil does not.
@@ -96,14 +107,14 @@ type Options struct {
 func (o Options) Validate() error {
 	most := maxTreeCalls
 	if o.Strategy == Fold {
-		most = maxFoldCalls
+		most = MaxFoldCalls
 	}
 	switch {
 	case o.Strategy != "" && o.Strategy != Tree && o.Strategy != Fold:
 		return diag.New(diag.InvalidOption, "the strategy is %s or %s", Tree, Fold)
 	case o.MaxCalls > most:
 		return diag.New(diag.InvalidOption, "%s allows at most %d calls", o.strategy(), most)
-	case min(o.TargetWindow, o.PinTokens, o.SummaryTokens, o.MaxCalls, o.Concurrency) < 0 || o.KeepTokens < KeepNothing:
+	case min(o.TargetWindow, o.PinTokens, o.SummaryTokens, o.FinalTokens, o.MaxCalls, o.Concurrency) < 0 || o.KeepTokens < KeepNothing:
 		return diag.New(diag.InvalidOption, "a size or count is negative")
 	}
 	return nil
@@ -125,7 +136,9 @@ func (o Options) config(route Route, historyWindow int) planner.Config {
 		Cap:         o.SummaryTokens,
 		Budget:      cmp.Or(o.MaxCalls, defaultCalls),
 		Concurrency: cmp.Or(o.Concurrency, defaultConcurrency),
-		Divide:      o.Segmentation == SegmentAlways,
+		Divide:      o.Segmentation == SegmentAlways || o.SummaryOnly,
+		SummaryOnly: o.SummaryOnly,
+		FinalCap:    o.FinalTokens,
 		VisibleOnly: o.Consent != nil,
 		References:  !o.SendRepeats,
 		Directive:   o.Directive,

@@ -171,8 +171,8 @@ func (c *compaction) advise(err *diag.Error, calls int) error {
 	switch {
 	case calls > maxTreeCalls:
 		return err.WithHint("It takes up to %d calls, and no run may make more than %d. Use a summariser with a larger window.", calls, maxTreeCalls)
-	case calls > maxFoldCalls && c.opts.Strategy == Fold:
-		return err.WithHint("It takes up to %d calls, and fold allows %d. Use --strategy tree --max-calls %d.", calls, maxFoldCalls, calls)
+	case calls > MaxFoldCalls && c.opts.Strategy == Fold:
+		return err.WithHint("It takes up to %d calls, and fold allows %d. Use --strategy tree --max-calls %d.", calls, MaxFoldCalls, calls)
 	}
 	return err.WithHint("--max-calls %d would be enough, and summaries that were finished are reused.", max(calls, c.planner.Budget))
 }

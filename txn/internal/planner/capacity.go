@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/compactx/compactx/diag"
@@ -38,7 +39,7 @@ func (p *Planner) room(outputCap int) guard.Size {
 		Tokens: min(int(float64(p.ours(limits.InputBudget(outputCap)))*tokenFill), int(float64(p.ours(ceiling.Tokens))*tokenFill)-p.prompt.Tokens),
 		Bytes:  int(float64(ceiling.Bytes)*byteFill) - p.prompt.Bytes,
 	}
-	if p.sealed {
+	if p.sealed || p.SummaryOnly {
 		room = room.Minus(p.head)
 	}
 	if !p.Fold { // whose bound leaves out the summary that it carries
@@ -53,6 +54,9 @@ func (p *Planner) checkRoom() error {
 	switch {
 	case least.Within(room):
 		return nil
+	case p.SummaryOnly && least.Within(room.Plus(p.head)):
+		return diag.New(diag.HeadTooLarge, "the system prompt takes %d of the summariser's tokens", p.theirs(p.head.Tokens)).
+			WithHint("Shorten the system prompt, or use a model with a larger window.")
 	case p.sealed && least.Within(room.Plus(p.head)):
 		return diag.New(diag.HeadTooLarge, "they take %d of the summariser's tokens", p.theirs(p.head.Tokens)).
 			WithHint("Encrypted reasoning is replayed with the head and tools. Use a larger summariser, or --visible-history.")
@@ -76,12 +80,19 @@ func (p *Planner) Mergeable(summary string) bool {
 	return p.summarySize(summary).Within(p.room(p.outputCap()))
 }
 
+// finalCap returns the output cap of a final job. A host may want one so large
+// that the input has to be allowed for, with a margin.
+func (p *Planner) finalCap(job Job) int {
+	limits, input := p.Route.Limits, p.Size(job).Tokens+p.theirs(p.head.Tokens)
+	return min(cmp.Or(p.FinalCap, p.outputCap()), max(p.outputCap(), limits.Window-limits.SafetyTokens-input*5/4))
+}
+
 // Raise returns the job with its output cap doubled, as far as the route and
 // the job's own input allow.
 func (p *Planner) Raise(job Job) Job {
 	raised := job
 	raised.Cap = p.Route.Limits.Cap(max(job.Cap, min(2*job.Cap, maxCap)))
-	if p.fits(raised) {
+	if raised.Cap > job.Cap && p.fits(raised) {
 		return raised
 	}
 	return job

@@ -36,6 +36,9 @@ type Config struct {
 	References          bool
 
 	Directive, Focus string
+
+	SummaryOnly bool // the host makes the checkpoint, and adds the head to the final call
+	FinalCap    int  // 0: Cap
 }
 
 // A Planner plans one transaction. It is not safe for concurrent use.

@@ -57,6 +57,9 @@ func (p *Planner) Render(job Job) Rendered {
 	case !p.Route.Promptless:
 		size = p.renderTranscript(job, &out)
 	}
+	if p.SummaryOnly && job.Purpose == marker.PurposeFinal {
+		size = size.Plus(p.head)
+	}
 	out.Call.Estimate = size.Tokens
 	out.Call.Input = guard.Size{Tokens: p.theirs(size.Tokens), Bytes: size.Bytes}
 	return out

@@ -47,7 +47,7 @@ func (p *Planner) Reuse(calls []marker.Call, text func(marker.Call) (string, err
 		switch {
 		case r.From.Compare(covered) < 0, !p.Covers(r):
 			continue
-		case call.Purpose == marker.PurposeFinal && (p.Directive != "" || r == p.span()):
+		case call.Purpose == marker.PurposeFinal && (p.Directive != "" || p.SummaryOnly || r == p.span()):
 			continue // it has a host's own form, or has been found wanting
 		case p.Fold && (r.From != history.Position{} || !p.between(r.To)):
 			continue
@@ -78,6 +78,9 @@ func (p *Planner) Reused() (count int) {
 // checkpoint's, best first. With anySpan, that is not only those of the span
 // as selected, but of any span that leaves a tail for which there is room.
 func (p *Planner) Finals(calls []marker.Call, anySpan bool) []marker.Call {
+	if p.SummaryOnly {
+		return nil // the host needs the reply, of which the journal has only the text
+	}
 	p.refitTail()
 	earliest, latest := p.end, p.end
 	if anySpan {

@@ -41,7 +41,7 @@ type layout struct {
 
 // TargetWindow returns the window that the result must fit, or 0 for none.
 func (p *Planner) TargetWindow() int {
-	if window := cmp.Or(p.Target, p.Route.Limits.Window); window < guard.Unlimited {
+	if window := cmp.Or(p.Target, p.Route.Limits.Window); window < guard.Unlimited && !p.SummaryOnly {
 		return window
 	}
 	return 0
@@ -84,6 +84,10 @@ func TailRoom(config Config, headTokens int) int {
 
 // Select chooses the span. It returns false if compacting would gain nothing.
 func (p *Planner) Select() (worthwhile bool, err error) {
+	if p.SummaryOnly {
+		p.end = len(p.history.Messages)
+		return true, p.checkReasoning()
+	}
 	l := p.layout()
 	p.end = p.tailStart(l.keep)
 	fixed := p.head.Tokens + checkpoint.FrameTokens + minSummaryTokens
@@ -193,8 +197,12 @@ func (p *Planner) Assemble(id uuid.UUID, summary string) (history.Replacement, c
 	saved := p.measured.Tokens(0, p.end) - p.freshTokens()/2 - checkpoint.FrameTokens - summaryTokens
 	budget := max(0, min(l.pins, spare*9/10, max(saved, minSummaryTokens/2)))
 
-	pins, report := checkpoint.Gather(p.history.Messages[:p.end]).Fit(budget)
-	text := checkpoint.Checkpoint{Pins: pins, Summary: summary}.Text(id)
+	text, report := summary, checkpoint.Report{}
+	if !p.SummaryOnly {
+		c := checkpoint.Checkpoint{Summary: summary}
+		c.Pins, report = checkpoint.Gather(p.history.Messages[:p.end]).Fit(budget)
+		text = c.Text(id)
+	}
 	r := history.Replacement{
 		ID: id, Count: p.end, Digest: p.history.Digest(p.end), Checkpoint: text, Model: p.Route.Model,
 		TokensBefore: span.Total(),
