@@ -72,7 +72,7 @@ func TestLlamaServer(t *testing.T) {
 			if got := connect(t, config(protocol)).Route().Limits.Window; got != llamaWindow {
 				t.Fatalf("discovered a window of %d", got)
 			}
-			_, result := commit(t, config(protocol), newChat(protocol).work(25).body(), txn.Options{MaxCalls: 32})
+			_, result := commit(t, config(protocol), newChat(protocol).work(25).body(), txn.Options{})
 			if result.Summary != llamaSentence {
 				t.Errorf("the summary is %q", result.Summary)
 			}

@@ -118,6 +118,8 @@ func TestBadInputIsNamedAndPlaced(t *testing.T) {
 		{"[" + user + ",\n" + user, diag.InputMalformed, "cut short"},
 		{"[" + user + ",\n" + `{"role":"SECRET","content":""}]`, diag.InputMalformed, "line 2, column 1"},
 		{"[" + user + ",\n null]", diag.InputMalformed, "line 2, column 2"},
+		{"[" + user + ",]", diag.InputMalformed, "line 1, column 31: a comma"},
+		{"// SECRET\n" + user, diag.InputMalformed, "line 1, column 1: a comment"},
 		{`{"role":"user","parts":["SECRET"]}`, diag.InputMalformed, "no content"},
 		{`{"role":"user","content":7}`, diag.InputMalformed, "string or an array"},
 		{`{"messages":"SECRET"}`, diag.InputMalformed, "line 1, column 13"},

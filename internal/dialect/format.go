@@ -2,6 +2,8 @@
 package dialect
 
 import (
+	"slices"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/jsontree"
@@ -60,11 +62,8 @@ func Speaker(message jsontree.Value) (history.Role, error) {
 // HasBlock reports whether a message's content holds a block of one of the given types.
 func HasBlock(message jsontree.Value, types ...string) bool {
 	for block := range message.Get("content").Items() {
-		kind := block.Get("type")
-		for _, wanted := range types {
-			if kind.Is(wanted) {
-				return true
-			}
+		if slices.ContainsFunc(types, block.Get("type").Is) {
+			return true
 		}
 	}
 	return false

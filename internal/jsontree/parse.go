@@ -8,6 +8,7 @@ package jsontree
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"sync"
@@ -119,7 +120,17 @@ func malformed(data []byte, offset int, err error) error {
 	if syntax := (*jsontext.SyntacticError)(nil); errors.As(err, &syntax) {
 		offset = min(int(syntax.ByteOffset), len(data))
 	}
-	return diag.Wrap(err, diag.InputMalformed, "%s: this is not valid JSON", Place(data, offset))
+	what := "this"
+	if offset < len(data) {
+		what = cmp.Or(slips[data[offset]], what)
+	}
+	return diag.Wrap(err, diag.InputMalformed, "%s: %s is not valid JSON", Place(data, offset), what)
+}
+
+// slips names what people leave in JSON, by the byte that it starts with.
+var slips = map[byte]string{
+	',': "a comma here", '/': "a comment", '#': "a comment", '`': "a Markdown fence",
+	'\'': "a single quote", '\n': "a line break here",
 }
 
 // Place words an offset in data as a line and a column.

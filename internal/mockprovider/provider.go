@@ -147,9 +147,7 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	req := p.inspect(protocol, body)
 	req.Header = r.Header
-	if refusal := p.admit(req); refusal != nil {
-		req.Refusal = refusal
-	}
+	req.Refusal = p.admit(req)
 	p.mu.Lock()
 	req.Number = len(p.requests) + 1
 	p.requests = append(p.requests, req)
@@ -166,7 +164,7 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	reply.write(w, r, req, req.Stream && !p.Unstreamed)
 }
 
-// admit checks what a call needs beyond an acceptable history.
+// admit returns why a call is refused, counting what it needs beyond an acceptable history.
 func (p *Provider) admit(req Request) *Refusal {
 	key := strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")
 	if req.Protocol == Anthropic && key == "" {
@@ -181,7 +179,7 @@ func (p *Provider) admit(req Request) *Refusal {
 	case req.Cap == 0:
 		return invalid("max_tokens: Field required")
 	}
-	return nil
+	return req.Refusal
 }
 
 func (p *Provider) answer(req Request) Reply {
