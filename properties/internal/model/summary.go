@@ -1,0 +1,142 @@
+package model
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/properties/internal/author"
+	"github.com/compactx/compactx/txn"
+)
+
+// summaryTag and a number start the text of every summary.
+const summaryTag = "summary number "
+
+// A summary is what one reply was made from, through every call before it.
+type summary struct {
+	read      string        // all the text, in order
+	shown     marker.Unread // the other content that did reach a model
+	facts     []int         // that this call was the one to read
+	consented bool
+	spoiled   bool // the reply was cut short, refused or made from part of its input
+}
+
+// A purchase is the reading of one fact. Consent changes what is read.
+type purchase struct {
+	fact      int
+	consented bool
+}
+
+// A payment says which run journaled a summary, and how many had begun by then.
+type payment struct{ run, begun int }
+
+// Forget notes that the summaries so far may rightly be made again.
+func (m *Model) Forget() {
+	m.era++
+	clear(m.paid)
+}
+
+// Sent returns all the text that a request puts before a model.
+func Sent(req txn.Request) string {
+	text := req.System + req.Lead
+	if h := req.Replay; h != nil {
+		text += string(h.Tools) + readable(h.Head, false) + readable(h.Messages, false)
+	}
+	if req.Prompt == "" {
+		text += strings.Join(req.Summaries, "") + readable(req.Messages, false)
+	}
+	return text + req.Prompt
+}
+
+// Calling checks a request that r sends.
+func (m *Model) Calling(r *Run, req txn.Request, live bool) {
+	r.calls++
+	m.Require(!r.Stopped || !live, NothingStale, "a call left after its run was stopped")
+	m.Require(r.own != nil && r.calls <= r.own.charged, BoundedSpend, "a call left before it was journaled")
+
+	sent, limits := Sent(req), r.Route.Limits
+	words := len(strings.Fields(sent)) // each is a token at least
+	m.Require(words+req.MaxOutputTokens <= limits.Window, BoundedSpend, "%d words were sent to a window of %d", words, limits.Window)
+	m.Require(limits.MaxBodyBytes == 0 || len(sent) <= limits.MaxBodyBytes, BoundedSpend, "%d bytes were sent, over a limit of %d", len(sent), limits.MaxBodyBytes)
+
+	for _, part := range parts(req.Messages) {
+		withheld := r.Consented && part.Kind == history.SealedReasoning && !r.Route.Promptless
+		for line := range strings.Lines(part.Text) {
+			if withheld {
+				m.Require(len(author.Facts(line)) == 0 || !strings.Contains(sent, line), NothingUnread, "sealed reasoning was sent despite the consent")
+			} else {
+				m.Require(strings.Contains(sent, line), NothingUnread, "a request lacks the line %q", line)
+			}
+		}
+		for _, fact := range author.Facts(part.Text) {
+			paid, ok := m.paid[purchase{fact, r.Consented}]
+			known := paid.run == r.number || paid.begun < r.number
+			useless := r.era != m.era || r.Single || r.Fold && m.regrouped
+			m.Require(!ok || !known || useless, PaidOnce, "fact %d was sent again, though a journaled summary covers it", fact)
+		}
+	}
+	for _, text := range req.Summaries {
+		m.Require(strings.Contains(strings.ReplaceAll(sent, `\`, ""), strings.ReplaceAll(text, `\`, "")), NothingUnread, "a request lacks a summary that it should carry")
+	}
+	if h := req.Replay; h != nil {
+		m.Require(reflect.DeepEqual(h.Messages, req.Messages) && h.Format.Name() == r.Route.Format, NothingUnread, "a replay is not of the original items")
+		m.Require(paired(*h), ResultWorks, "a provider would reject a replay")
+	}
+}
+
+// Summarise returns the start of a reply to req, by which the model knows it again.
+func (m *Model) Summarise(r *Run, req txn.Request, spoiled bool) string {
+	s := &summary{consented: r.Consented, spoiled: spoiled, shown: marker.Unread{Images: len(req.Images)}}
+	if req.Replay != nil {
+		s.shown = opaque(req.Replay.Messages)
+	}
+	for _, text := range req.Summaries {
+		input := m.summary(text, r)
+		s.read, s.shown = s.read+input.read, s.shown.Plus(input.shown)
+	}
+	s.read += readable(req.Messages, r.Consented)
+	s.facts = author.Facts(readable(req.Messages, false))
+	m.summaries = append(m.summaries, s)
+	return fmt.Sprintf("%s%d.", summaryTag, len(m.summaries))
+}
+
+// summary returns the summary whose text r is using.
+func (m *Model) summary(text string, r *Run) *summary {
+	var n int
+	_, err := fmt.Sscanf(text, summaryTag+"%d", &n)
+	if !m.Require(err == nil && 0 < n && n <= len(m.summaries), NothingUnread, "%q passed for a summary", text) {
+		return &summary{}
+	}
+	s := m.summaries[n-1]
+	m.Require(!s.spoiled, NothingUnread, "a reply that did not finish well passed for a summary")
+	m.Require(!s.consented || r.Consented, NothingUnread, "a summary that was made with consent served a run that has none")
+	return s
+}
+
+// journaled notes that a call's summary, if it has one, is durable.
+func (m *Model) journaled(r *Run, text string) {
+	if text == "" {
+		return
+	}
+	for _, fact := range m.summary(text, r).facts {
+		if r.era == m.era {
+			m.paid[purchase{fact, r.Consented}] = payment{r.number, m.runs}
+		}
+	}
+}
+
+// checkRead checks that a checkpoint was made from its span: all of it, in
+// order, and nothing else.
+func (m *Model) checkRead(t *transaction) {
+	_, text, _ := strings.Cut(t.checkpoint, "\n<summary>\n")
+	s, span, consented := m.summary(text, t.run), t.planned.Messages[:t.count], t.run.Consented
+	want := readable(span, consented)
+	m.Require(s.read == want, NothingUnread, "the checkpoint was made from %d bytes that are not the span's %d", len(s.read), len(want))
+	m.Require(t.unread.Plus(s.shown) == opaque(span), NothingUnread, "of %+v, a model saw %+v, and %+v count as unread", opaque(span), s.shown, t.unread)
+	m.Require(consented || t.unread.SealedSummaries == 0, NothingUnread, "a sealed summary was lost without consent")
+	for _, part := range parts(span) {
+		m.Require(!consented || !part.Unfinished, NothingUnread, "consent covered reasoning that was unfinished")
+	}
+}

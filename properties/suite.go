@@ -1,0 +1,187 @@
+package properties
+
+import (
+	"crypto/rand"
+	"flag"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/uuid"
+	"pgregory.net/rapid"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/fsm"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/properties/internal/sim"
+	"github.com/compactx/compactx/txn"
+)
+
+// A Suite is what [Run] puts under the engine. What is left nil is simulated.
+type Suite struct {
+	// Journal serves every history in turn. It need not be empty.
+	Journal txn.Journal
+	// NewSource makes the source of one history.
+	NewSource NewSource
+	// Formats are those that NewSource can hold, as [HistoriesIn] takes them.
+	// None means all.
+	Formats []history.Format
+	// Summarizer writes the replies that are not faults. It is called several
+	// times for each history, so give it a server that costs nothing.
+	Summarizer txn.Summarizer
+
+	// Histories is how many to try. 0 means 1,000. With fewer, Run does not
+	// demand that everything is reached.
+	Histories int
+}
+
+// A NewSource returns a source that starts as h and has an ID of its own.
+type NewSource func(h history.History) (Subject, error)
+
+// A Subject is a source, with the means to change it as its host would.
+type Subject struct {
+	// Source is also tested as an archive, if it is a [txn.Archive].
+	Source txn.Source
+	// Append adds messages to the end of its history.
+	Append func(...history.Message) error
+	// Set replaces its whole history. It is nil if nothing ever does.
+	Set func(history.History) error
+}
+
+const defaultHistories = 1000
+
+// Run compacts random histories while everything that can go wrong does, and
+// fails t if the engine breaks a guarantee, makes no progress once the faults
+// stop, or never reaches one of its transitions or diagnostics. A failure
+// shrinks to a short script, printed with the markers that it wrote.
+//
+// The seed is fixed. The flags -rapid.seed and -rapid.checks override it and
+// the number of histories. Run sets those flags and the source of UUIDs while
+// it runs, so t must not be parallel.
+func Run(t *testing.T, s Suite) {
+	t.Helper()
+	if s.Histories == 0 {
+		s.Histories = defaultHistories
+	}
+	defaultFlag(t, "seed", "1")
+	defaultFlag(t, "nofailfile", "true")
+	histories, _ := strconv.Atoi(defaultFlag(t, "checks", strconv.Itoa(s.Histories)))
+
+	stage, generator := s.stage(t), scripts(s.formats())
+	if s.NewSource != nil {
+		stage.NewSource = func(h history.History) (sim.Subject, error) {
+			subject, err := s.NewSource(h)
+			return sim.Subject(subject), err
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		script := generator.Draw(t, "script")
+		rapid.SyncTest(t, func(t *rapid.T) {
+			if trace, err := stage.Play(script); err != nil {
+				t.Log("\n" + trace)
+				t.Fatal(err)
+			}
+		})
+	})
+	if histories >= defaultHistories && !testing.Short() {
+		for _, missed := range s.unreached(stage) {
+			t.Errorf("never reached: %s", missed)
+		}
+	}
+}
+
+func (s Suite) stage(t *testing.T) *sim.Stage {
+	uuid.SetRand(decimal{})
+	t.Cleanup(func() { uuid.SetRand(nil) })
+	stage := &sim.Stage{Journal: s.Journal, Summarizer: s.Summarizer}
+	t.Cleanup(stage.Open())
+	return stage
+}
+
+// decimal makes random UUIDs that have no letters. They all weigh the same in
+// tokens, so a checkpoint's ID has no bearing on how a script plays.
+type decimal struct{}
+
+func (decimal) Read(p []byte) (int, error) {
+	_, _ = rand.Read(p) // it never fails
+	for i, b := range p {
+		p[i] = b>>4%2<<4 | b&0xf%10
+	}
+	return len(p), nil
+}
+
+func (s Suite) formats() *rapid.Generator[string] {
+	if len(s.Formats) == 0 {
+		return formats
+	}
+	var names []string
+	for _, format := range s.Formats {
+		if format == nil {
+			names = append(names, "parts")
+		} else {
+			names = append(names, format.Name())
+		}
+	}
+	return evenly(names)
+}
+
+// defaultFlag gives one of rapid's flags a value until t ends, unless the user
+// has given it one, and returns the value that it has.
+func defaultFlag(t *testing.T, name, value string) string {
+	f := flag.Lookup("rapid." + name)
+	_, given := os.LookupEnv("RAPID_" + strings.ToUpper(name))
+	flag.Visit(func(set *flag.Flag) { given = given || set == f })
+	if before := f.Value.String(); !given {
+		t.Cleanup(func() { _ = f.Value.Set(before) })
+		_ = f.Value.Set(value)
+	}
+	return f.Value.String()
+}
+
+// engineCodes are those that the engine itself gives or acts on.
+var engineCodes = append([]diag.Code{
+	diag.Busy, diag.Cancelled, diag.Interrupted, diag.ProofRevoked, diag.ProofExpired, diag.ProofMismatch,
+	diag.ConsentInvalid, diag.SourceUnreadable, diag.CallLimit, diag.HeadTooLarge, diag.IndivisibleUnit, diag.InputTooLarge,
+	diag.SummaryEmpty, diag.SummaryTruncated, diag.SummaryToolCall, diag.SummaryRefused, diag.SummaryTooLarge, diag.SummarizerFailed,
+	diag.NotSmaller, diag.TargetExceeded, diag.WriteFailed, diag.CommitUnknown, diag.WindowUnknown, diag.InvalidOption, diag.Internal,
+	diag.JournalFailed, diag.JournalCorrupt, diag.StoreFull, diag.Fenced,
+}, sim.Refusals...)
+
+// These depend on what a source and a summariser can do, so they are demanded
+// only of the simulated ones.
+var (
+	sourceCodes = []diag.Code{
+		diag.SourceChanged, diag.NothingToUndo, diag.UndoRefused, diag.OriginalMissing, diag.ConsentRequired, diag.ReasoningUnknown, diag.InputDropped,
+	}
+	paths = []string{
+		"reuse", "tree segment transcript", "tree merge transcript", "tree final transcript", "fold segment transcript", "fold final transcript",
+		"tree segment replay", "tree final replay", "fold segment replay", "fold final replay",
+	}
+)
+
+func (s Suite) unreached(stage *sim.Stage) (missed []string) {
+	missed = absent(fsm.Transitions(), stage.Transitions, "the transition")
+	missed = append(missed, absent(engineCodes, stage.Codes, "the diagnostic")...)
+	if s.NewSource == nil && s.Summarizer == nil && s.Formats == nil {
+		missed = append(missed, absent(sourceCodes, stage.Codes, "the diagnostic")...)
+		missed = append(missed, absent(paths, stage.Paths, "the path")...)
+	}
+	if os.Getenv("COUNTS") != "" {
+		for c, n := range stage.Codes {
+			fmt.Print(string(c), "=", n, " ")
+		}
+		fmt.Println(stage.Transitions, stage.Paths)
+	}
+	return missed
+}
+
+func absent[T comparable](wanted []T, counts map[T]int, what string) (missed []string) {
+	for _, w := range wanted {
+		if counts[w] == 0 {
+			missed = append(missed, fmt.Sprint(what, " ", w))
+		}
+	}
+	return missed
+}
