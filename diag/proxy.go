@@ -1,3 +1,23 @@
 package diag
 
-var proxyEntries []Entry
+// Codes of the proxy.
+const (
+	ClientGone   Code = "client-gone"
+	ProxyBusy    Code = "proxy-busy"
+	ProxyLoop    Code = "proxy-loop"
+	ListenFailed Code = "listen-failed"
+	HTTPRequired Code = "http-required"
+)
+
+var proxyEntries = []Entry{
+	{ClientGone, ClassCancelled, "the client left before its compaction was finished",
+		"Send the request again: summaries that were finished are reused."},
+	{ProxyBusy, ClassBusy, "the proxy has as many compactions waiting as it allows",
+		"Send the request again later, or raise --max-compactions."},
+	{ProxyLoop, ClassUsage, "the proxy received a request that it had sent",
+		"Point --upstream at the provider, not at the proxy."},
+	{ListenFailed, ClassUsage, "the proxy cannot listen on that address",
+		"Pass another --listen, as HOST:PORT."},
+	{HTTPRequired, ClassUsage, "the proxy cannot see a compaction inside a WebSocket",
+		"Send the request over HTTP. Codex does so by itself."},
+}

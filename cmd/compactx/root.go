@@ -59,6 +59,7 @@ Settings come from flags, then COMPACTX_* variables, then the config file.`,
 		a.auditCommand(),
 		a.purgeCommand(),
 		a.policyCommand(),
+		a.proxyCommand(),
 		a.explainCommand(),
 	)
 	return root

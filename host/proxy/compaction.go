@@ -1,0 +1,175 @@
+package proxy
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/history/document"
+	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/txn"
+)
+
+const (
+	// maxInstructionBytes is longer than any instruction. A last message that is
+	// longer still holds history, and has to be read in segments.
+	maxInstructionBytes = 32 << 10
+
+	// pi flattens its history between these, and its instruction follows.
+	conversationOpen, conversationClose = "<conversation>\n", "\n</conversation>"
+
+	// uploadField is DSH's copy of its session log, which no model reads.
+	uploadField = "dsh_session_log"
+
+	notesRequest = "This conversation is too long to read at once. Set down notes on each of its parts, in order, to stand in for it."
+)
+
+// capFields name the output cap, in one protocol or another.
+var capFields = []string{"max_completion_tokens", "max_tokens", "max_output_tokens"}
+
+// toolFields offer tools, which a summary has no use for.
+var toolFields = []string{"tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"}
+
+// A compaction is an agent's request for a summary, taken apart.
+type compaction struct {
+	*exchange
+	agent agent
+	json  jsontree.Value
+	whole history.History // all that the model would read
+
+	history     history.History // what is to be summarised
+	instruction string          // how; empty if the request has no separate one
+	flattened   bool            // the two came in one text, as pi sends them
+	trigger     []byte          // the item that stands for the instruction, if one does
+}
+
+func newCompaction(x *exchange, agent agent, body jsontree.Value) (*compaction, error) {
+	doc, err := document.ParseAs(body.Raw(), x.protocol.Format)
+	if err != nil {
+		return nil, err
+	}
+	c := &compaction{exchange: x, agent: agent, json: body, whole: doc.History, history: doc.History}
+	c.history.Tools = nil
+	if err := c.separate(); err != nil {
+		return nil, err
+	}
+	if len(c.history.Messages) == 0 || len(itemsOf(body)) == 0 {
+		return nil, diag.New(diag.InputEmpty, "")
+	}
+	return c, nil
+}
+
+// separate takes the instruction out of the history.
+func (c *compaction) separate() error {
+	items := itemsOf(c.json)
+	last := lastTurn(items)
+	at := last - (len(items) - len(c.history.Messages))
+	if last < 0 || at < 0 {
+		return nil
+	}
+	text := closingText(items[last]).Text()
+	flat, isFlat := strings.CutPrefix(text, conversationOpen)
+	end := strings.LastIndex(flat, conversationClose)
+
+	var rest []history.Message // of the message that holds the instruction
+	if blocks := blocksOf(items[last].Get("content")); len(blocks) > 1 && text != "" {
+		m, err := c.decodeWithoutLast(items[last])
+		if err != nil {
+			return err
+		}
+		rest = append(rest, m)
+	}
+	switch {
+	case isTrigger(items[last]):
+		c.trigger = items[last].Raw()
+	case isFlat && end >= 0:
+		c.instruction, c.flattened = flat[end+len(conversationClose):], true
+		rest = append(rest, history.Message{Role: history.User, Parts: []history.Part{{Kind: history.Context, Text: flat[:end]}}})
+	case text == "", at == 0 && rest == nil, len(text) > maxInstructionBytes && c.agent == other:
+		return nil
+	default:
+		c.instruction = text
+	}
+	c.history.Messages = slices.Concat(c.history.Messages[:at], rest, c.history.Messages[at+1:])
+	return nil
+}
+
+// decodeWithoutLast reads a message as if it ended a block sooner.
+func (c *compaction) decodeWithoutLast(item jsontree.Value) (history.Message, error) {
+	blocks := blocksOf(item.Get("content"))
+	start, end := item.Span()
+	_, kept := blocks[len(blocks)-2].Span()
+	_, cut := blocks[len(blocks)-1].Span()
+	return c.protocol.Format.Decode(slices.Concat(item.Raw()[:kept-start], item.Raw()[cut-start:end-start]))
+}
+
+// size returns the size of the request, as far as summarising could lessen it.
+func (c *compaction) size() int { return len(c.json.Raw()) - len(c.json.Get(uploadField).Raw()) }
+
+// outputCap returns the agent's cap on the reply.
+func (c *compaction) outputCap() int {
+	for _, field := range capFields {
+		if n, _ := c.json.Get(field).Int(); n > 0 {
+			return min(n, guard.Unlimited)
+		}
+	}
+	return guard.Unlimited
+}
+
+// finalBody returns the agent's own request with summaries for a history and no
+// tools. DSH's upload stays if the body is then within maxBytes.
+func (c *compaction) finalBody(req txn.Request, maxBytes int) []byte {
+	var body []byte
+	member := func(name string, value []byte) {
+		body = append(append(jsontree.AppendString(append(body, ','), name), ':'), value...)
+	}
+	for key, value := range c.json.Members() {
+		switch name := key.Text(); {
+		case name == uploadField, slices.Contains(toolFields, name):
+		case name == "messages", name == "input":
+			member(name, c.finalItems(req))
+		case slices.Contains(capFields, name) && value.Exists():
+			member(name, strconv.AppendInt(nil, int64(req.MaxOutputTokens), 10))
+		default:
+			member(name, value.Raw())
+		}
+	}
+	if upload := c.json.Get(uploadField).Raw(); upload != nil && len(body)+len(`,"":}`+uploadField)+len(upload) <= maxBytes {
+		member(uploadField, upload)
+	}
+	body[0] = '{'
+	return append(body, '}')
+}
+
+// finalItems returns the messages of the final request. The notes are in the
+// model's voice: they are made from tool results too, and so must not carry the
+// user's authority.
+func (c *compaction) finalItems(req txn.Request) []byte {
+	var list [][]byte
+	items := itemsOf(c.json)
+	for _, item := range items[:headLength(items)] {
+		list = append(list, item.Raw())
+	}
+	parts := make([]string, len(req.Summaries))
+	for i, summary := range req.Summaries {
+		parts[i] = fmt.Sprintf("Notes on part %d of %d:\n%s", i+1, len(parts), summary)
+	}
+	notes, say := strings.Join(parts, "\n\n"), c.protocol.Format.EncodeText
+	switch {
+	case c.flattened:
+		notes = strings.ReplaceAll(notes, "</conversation", "&lt;/conversation")
+		list = append(list, say(history.User, conversationOpen+notes+conversationClose+c.instruction))
+	case c.trigger != nil:
+		list = append(list, say(history.User, notesRequest), say(history.Assistant, notes), c.trigger)
+	case c.instruction != "":
+		list = append(list, say(history.User, notesRequest), say(history.Assistant, notes), say(history.User, c.instruction))
+	default:
+		list = append(list, say(history.User, req.Prompt))
+	}
+	return slices.Concat([]byte("["), bytes.Join(list, []byte(",")), []byte("]"))
+}

@@ -1,0 +1,120 @@
+package proxy
+
+import (
+	"cmp"
+	"log/slog"
+	"math"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history/document"
+	"github.com/compactx/compactx/txn"
+)
+
+// The defaults of a [Config].
+const (
+	DefaultFillRatio       = 0.85
+	DefaultMaxCalls        = 256
+	DefaultMaxCompactions  = 4
+	DefaultMaxRequestBytes = 128 << 20
+	DefaultKeepAlive       = 5 * time.Second
+)
+
+// A Config describes a proxy. Only Upstream and Journal are required.
+type Config struct {
+	// Upstream is the URL that each request's path is appended to. If it ends
+	// in /v1 and the path starts so, that counts once.
+	Upstream string
+	Journal  txn.Journal
+
+	// Limits that are not zero hold for every model. A window that is zero is
+	// asked of upstream, then of the catalogue, then learned from an overflow.
+	Limits guard.Limits
+	// FillRatio is the share of the window above which a compaction is taken
+	// over. Too high costs a refused call, and too low costs needless segments.
+	FillRatio float64
+	// Options are those of each compaction. The proxy sets the ones that describe
+	// the request and its result. A MaxCalls of 0 means DefaultMaxCalls, or all
+	// that Fold allows.
+	Options txn.Options
+	// VisibleHistory grants every compaction what [proof.Disclosure] describes.
+	VisibleHistory bool
+
+	// MaxCompactions is how many are taken over at once. Four times as many may
+	// wait, and each holds its request in memory.
+	MaxCompactions int
+	// MaxRequestBytes is the largest body that is examined, before and after
+	// decompression. A larger one passes through, unless its headers say that it
+	// is a compaction: that is refused.
+	MaxRequestBytes int
+	// KeepAlive is how often a client that waits for a compaction is sent something.
+	KeepAlive time.Duration
+	// IdleTimeout is that of [provider.Config], for the proxy's own calls.
+	IdleTimeout time.Duration
+
+	// Transport makes every request to upstream. Nil means one like
+	// http.DefaultTransport, which asks for no compression of its own.
+	Transport http.RoundTripper
+	// Logger gets no history text and no credentials. Nil logs nothing.
+	Logger *slog.Logger
+}
+
+// filled returns c with its defaults filled in, or what is wrong with it.
+func (c Config) filled() (Config, error) {
+	l := c.Limits
+	switch {
+	case c.Journal == nil:
+		return c, diag.New(diag.InvalidOption, "a proxy needs a journal")
+	case !(0 <= c.FillRatio && c.FillRatio <= 1):
+		return c, diag.New(diag.InvalidOption, "the fill ratio is between 0 and 1")
+	case min(l.Window, l.MaxInputTokens, l.MaxOutputTokens, l.MaxBodyBytes, l.SafetyTokens, c.MaxCompactions, c.MaxRequestBytes) < 0,
+		min(c.KeepAlive, c.IdleTimeout) < 0:
+		return c, diag.New(diag.InvalidOption, "a size, count or time is negative")
+	}
+	calls := DefaultMaxCalls
+	if c.Options.Strategy == txn.Fold {
+		calls = txn.MaxFoldCalls
+	}
+	c.Options.MaxCalls = cmp.Or(c.Options.MaxCalls, calls)
+	c.Limits.MaxBodyBytes = cmp.Or(l.MaxBodyBytes, guard.DefaultBodyBytes)
+	c.FillRatio = cmp.Or(c.FillRatio, DefaultFillRatio)
+	c.MaxCompactions = cmp.Or(c.MaxCompactions, DefaultMaxCompactions)
+	c.MaxRequestBytes = min(cmp.Or(c.MaxRequestBytes, DefaultMaxRequestBytes), document.MaxBytes)
+	c.KeepAlive = cmp.Or(c.KeepAlive, DefaultKeepAlive)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return c, c.Options.Validate()
+}
+
+// threshold returns the most tokens that a request may hold and be left alone.
+func (c Config) threshold(l guard.Limits) int {
+	if l.Window == 0 || l.Window == guard.Unlimited {
+		return cmp.Or(l.MaxInputTokens, guard.Unlimited)
+	}
+	return min(int(math.Round(c.FillRatio*float64(l.Window))), cmp.Or(l.MaxInputTokens, guard.Unlimited))
+}
+
+// smallBytes is a body that fits any model and any relay that an agent can use.
+const smallBytes = 8 << 10
+
+// worthMeasuring reports whether a body could be over the threshold, without
+// asking upstream. No token is shorter than a byte.
+func (c Config) worthMeasuring(bytes int) bool {
+	return bytes > min(smallBytes, c.threshold(c.Limits))
+}
+
+// parseUpstream's errors do not quote the URL, which may hold a secret.
+func parseUpstream(text string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	switch {
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
+		return nil, diag.New(diag.InvalidOption, "the upstream must start with http:// or https:// and name a host")
+	case u.User != nil:
+		return nil, diag.New(diag.InvalidOption, "the upstream names a user, but each caller brings its own credentials")
+	}
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
+	return u, nil
+}

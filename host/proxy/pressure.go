@@ -1,0 +1,106 @@
+package proxy
+
+import (
+	"hash/maphash"
+	"sync"
+
+	"github.com/compactx/compactx/history/document"
+	"github.com/compactx/compactx/internal/jsontree"
+)
+
+const (
+	// maxMeasuring bounds the requests that are being measured. One that finds no
+	// room is not, and the next of its conversation is.
+	maxMeasuring = 4
+	// maxConversations bounds those that are remembered. One that is forgotten
+	// may be reported twice.
+	maxConversations = 4096
+)
+
+// A watch remembers how full conversations are, and nothing of what they say.
+type watch struct {
+	measuring slots
+
+	mu            sync.Mutex
+	conversations map[uint64]conversation
+}
+
+// A conversation is the last request of one that was measured.
+type conversation struct{ bytes, tokens, window, threshold int }
+
+func (c conversation) full() bool { return c.tokens > c.threshold }
+
+// predicts reports whether a later request is on the same side of the threshold.
+// No token is shorter than a byte.
+func (c conversation) predicts(bytes int) bool {
+	return c.window > 0 && bytes >= c.bytes && (c.full() || c.tokens+bytes-c.bytes <= c.threshold)
+}
+
+var seed = maphash.MakeSeed()
+
+// notePressure logs when a conversation passes the threshold. It measures
+// beside the request, which never waits for it.
+func (p *Proxy) notePressure(x *exchange, body jsontree.Value) {
+	size, items := len(body.Raw()), itemsOf(body)
+	first := headLength(items)
+	if !p.config.worthMeasuring(size) || first == len(items) {
+		return
+	}
+	model := body.Get("model").Text()
+	key := maphash.Bytes(seed, items[first].Raw()) ^
+		maphash.Comparable(seed, [...]string{model, x.in.Header.Get("Authorization"), x.in.Header.Get("X-Api-Key")})
+	last := p.watch.get(key)
+	if last.predicts(size) || !p.watch.measuring.tryTake() {
+		return
+	}
+	own := &exchange{in: x.in.Clone(p.life), target: x.target, protocol: x.protocol}
+	p.spawn(func() {
+		defer p.watch.measuring.give()
+		now, err := p.measure(own, body, last)
+		if err != nil || !p.watch.put(key, now) {
+			return
+		}
+		p.metrics.pressure.Inc()
+		p.config.Logger.WarnContext(p.life, "a conversation is near the end of its window, and its compaction will be taken over",
+			"model", model, "tokens", now.tokens, "window", now.window, "percent", 100*now.tokens/now.window)
+	})
+}
+
+// measure asks for a conversation's window only the first time.
+func (p *Proxy) measure(x *exchange, body jsontree.Value, c conversation) (conversation, error) {
+	doc, err := document.ParseAs(body.Raw(), x.protocol.Format)
+	if err != nil {
+		return c, err
+	}
+	if c.window == 0 {
+		model, err := p.connect(p.life, x, doc.History.Model)
+		if err != nil {
+			return c, err
+		}
+		limits := model.Route().Limits
+		c.window, c.threshold = limits.Window, p.config.threshold(limits)
+	}
+	c.bytes, c.tokens = len(body.Raw()), doc.History.Tokens()
+	return c, nil
+}
+
+func (w *watch) get(key uint64) conversation {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.conversations[key]
+}
+
+// put reports whether the conversation has just passed the threshold.
+func (w *watch) put(key uint64, c conversation) (passed bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last, known := w.conversations[key]
+	for other := range w.conversations {
+		if known || len(w.conversations) < maxConversations {
+			break
+		}
+		delete(w.conversations, other)
+	}
+	w.conversations[key] = c
+	return c.full() && !last.full()
+}

@@ -1,0 +1,241 @@
+// Package proxy makes an agent's own compaction work at any size.
+//
+// A [Proxy] stands between agents and one provider, and passes everything
+// through but a compaction request that is too large for one call. That one it
+// summarises in segments, as a journaled transaction. It then sends the agent's
+// own request with the summaries in place of the history, and relays the reply.
+package proxy
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/wire"
+	"github.com/compactx/compactx/txn"
+)
+
+// The paths that the proxy answers itself. Servers have /health and /metrics of their own.
+const (
+	HealthPath  = "/compactx/health"
+	MetricsPath = "/compactx/metrics"
+)
+
+const (
+	// queueFactor is how many compactions may wait for each that may run.
+	queueFactor = 4
+	// maxInflating is how many bodies are decompressed at once.
+	maxInflating = 4
+
+	headerTimeout = 30 * time.Second
+	// farewell is the time that cancelled compactions have to tell their clients.
+	farewell = time.Second
+)
+
+// A Proxy is an [http.Handler].
+type Proxy struct {
+	config   Config
+	upstream *url.URL
+	via      string // names this proxy in what it sends
+	reverse  httputil.ReverseProxy
+	metrics  *metrics
+	watch    watch
+
+	admitted, running, inflating slots
+
+	life context.Context // ends at Close
+	end  context.CancelFunc
+	mu   sync.Mutex // orders the start of work with the end of life
+	work sync.WaitGroup
+}
+
+// New returns a proxy, once it has closed the transactions that a proxy which
+// crashed left open in the journal. Call Close when it has served.
+func New(ctx context.Context, config Config) (*Proxy, error) {
+	config, err := config.filled()
+	if err != nil {
+		return nil, err
+	}
+	upstream, err := parseUpstream(config.Upstream)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := txn.Sweep(ctx, config.Journal); err != nil {
+		return nil, err
+	}
+	p := &Proxy{
+		config: config, upstream: upstream, via: "1.1 compactx-" + rand.Text()[:12],
+		admitted:  make(slots, (1+queueFactor)*config.MaxCompactions),
+		running:   make(slots, config.MaxCompactions),
+		inflating: make(slots, maxInflating),
+		watch:     watch{measuring: make(slots, maxMeasuring), conversations: map[uint64]conversation{}},
+	}
+	p.life, p.end = context.WithCancel(context.WithoutCancel(ctx))
+	p.reverse, p.metrics = p.newReverse(), newMetrics(p.admitted)
+	config.Logger.InfoContext(ctx, "proxy settings", "upstream", upstream.Host, "window", config.Limits.Window, "fill_ratio", config.FillRatio,
+		"max_body_bytes", config.Limits.MaxBodyBytes, "max_calls", config.Options.MaxCalls, "visible_history", config.VisibleHistory)
+	return p, nil
+}
+
+// Close cancels the compactions under way, and returns when their transactions
+// have closed. Afterwards the proxy makes no use of the journal.
+func (p *Proxy) Close() {
+	p.mu.Lock()
+	p.end()
+	p.mu.Unlock()
+	p.work.Wait()
+	if t, ok := p.reverse.Transport.(*http.Transport); ok && p.config.Transport == nil {
+		t.CloseIdleConnections()
+	}
+}
+
+// spawn starts work that Close waits for, unless the proxy is closed.
+func (p *Proxy) spawn(work func()) (started bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.life.Err() != nil {
+		return false
+	}
+	p.work.Go(work)
+	return true
+}
+
+// Serve serves on l until ctx is done. It then accepts nothing new, gives the
+// requests under way up to drain to finish, and closes the proxy.
+func (p *Proxy) Serve(ctx context.Context, l net.Listener, drain time.Duration) error {
+	server := &http.Server{Handler: p, ReadHeaderTimeout: headerTimeout, ErrorLog: p.reverse.ErrorLog}
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(l) }()
+	select {
+	case err := <-failed:
+		p.Close()
+		return diag.Wrap(err, diag.ListenFailed, "%s", l.Addr())
+	case <-ctx.Done():
+	}
+	wait := func(limit time.Duration) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+		defer cancel()
+		_ = server.Shutdown(ctx) // what outlasts it is cut off
+	}
+	p.config.Logger.InfoContext(ctx, "draining", "compactions", len(p.admitted), "at_most", drain)
+	wait(drain)
+	p.Close()
+	wait(farewell)
+	return nil
+}
+
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{in: r, target: p.target(r.URL)}
+	x.protocol = protocolAt(x.target.Path)
+	c := &client{ResponseWriter: w, protocol: x.protocol}
+	switch {
+	case r.URL.Path == HealthPath:
+		_, _ = io.WriteString(w, "ok\n")
+	case r.URL.Path == MetricsPath:
+		p.metrics.ServeHTTP(w, r)
+	case slices.ContainsFunc(r.Header["Via"], func(via string) bool { return strings.Contains(via, p.via) }):
+		p.refuse(c, diag.New(diag.ProxyLoop, ""))
+	case x.protocol == wire.Responses && r.Header.Get("Upgrade") != "" && fromCodex(r.Header):
+		p.refuse(c, diag.New(diag.HTTPRequired, ""))
+	case x.protocol == nil, r.Method != http.MethodPost, isOwnCall(r.Header):
+		p.pass(c, x, kindOther)
+	default:
+		p.serveModel(c, x)
+	}
+}
+
+// serveModel serves a request for a model's reply, which may be a compaction.
+func (p *Proxy) serveModel(c *client, x *exchange) {
+	body, err := p.readBody(x)
+	if err != nil {
+		if code := diag.CodeOf(err); code == diag.ClientGone || code == diag.InputOversize && announced(x.in.Header) != "" {
+			p.refuse(c, err)
+		} else {
+			p.pass(c, x, kindOther) // upstream may read what we cannot
+		}
+		return
+	}
+	agent := recognise(x.in.Header, body)
+	if agent == "" {
+		p.notePressure(x, body)
+		p.pass(c, x, kindChat)
+		return
+	}
+	compaction, err := newCompaction(x, agent, body)
+	if err != nil {
+		p.config.Logger.WarnContext(x.in.Context(), "a compaction that cannot be read passes through", "agent", agent, "error", err)
+		p.pass(c, x, kindOther)
+		return
+	}
+	p.serveCompaction(c, compaction)
+}
+
+func (p *Proxy) refuse(c *client, err error) {
+	p.metrics.requests.WithLabelValues(kindRefused).Inc()
+	c.fail(err)
+}
+
+// An exchange is a client's request, and where it is bound.
+type exchange struct {
+	in       *http.Request
+	target   *url.URL
+	protocol *wire.Protocol // nil unless the target is a model's endpoint
+	body     io.ReadCloser  // stands in for that of in, once it has been read
+}
+
+// target returns the URL at upstream for one at the proxy.
+func (p *Proxy) target(in *url.URL) *url.URL {
+	u := *p.upstream
+	base, escaped := u.Path, u.EscapedPath()
+	if strings.HasPrefix(in.Path, "/v1/") {
+		base, escaped = strings.TrimSuffix(base, "/v1"), strings.TrimSuffix(escaped, "/v1")
+	}
+	u.Path, u.RawPath = base+in.Path, escaped+in.EscapedPath()
+	if u.RawQuery != "" && in.RawQuery != "" {
+		u.RawQuery += "&"
+	}
+	u.RawQuery += in.RawQuery
+	return &u
+}
+
+func protocolAt(path string) *wire.Protocol {
+	for _, protocol := range [...]*wire.Protocol{wire.Chat, wire.Responses, wire.Messages} {
+		if strings.HasSuffix(path, "/"+protocol.Path) {
+			return protocol
+		}
+	}
+	return nil
+}
+
+// slots bound how much of some work is under way.
+type slots chan struct{}
+
+func (s slots) take(ctx context.Context) error {
+	select {
+	case s <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s slots) tryTake() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s slots) give() { <-s }

@@ -1,0 +1,131 @@
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"sync"
+
+	"github.com/tmaxmax/go-sse"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/wire"
+	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn"
+)
+
+const (
+	// maxShrink is how many times smaller calls get before an unknown model is believed.
+	maxShrink = 32
+	// sealedText is what the journal keeps of a summary that only its provider can read.
+	sealedText = "(an encrypted summary)"
+)
+
+// A summarizer makes the calls of one takeover: segments and merges as any
+// compaction does, and the final call in the agent's own form.
+type summarizer struct {
+	*takeover
+	route txn.Route
+
+	mu       sync.Mutex
+	accepted int   // the largest body that upstream has taken
+	refused  bool  // it has refused one as too large
+	doubted  error // its word that the model is unknown, taken to be about size
+	reply    *response
+}
+
+func newSummarizer(t *takeover) *summarizer {
+	s := &summarizer{takeover: t, route: t.model.Route(), refused: t.reason == overflowed}
+	if t.limit > 0 {
+		s.route.Limits.Window = min(s.route.Limits.Window, t.limit)
+	}
+	return s
+}
+
+func (s *summarizer) Route() txn.Route { return s.route }
+
+func (s *summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply, error) {
+	// The engine sends nothing after this error, but lets the calls in flight finish.
+	client := s.in.Context()
+	if client.Err() != nil {
+		return txn.Reply{}, diag.ClientGone
+	}
+	c := &call{purpose: req.Purpose}
+	if req.Purpose == marker.PurposeFinal {
+		c.header, c.body = s.in.Header, s.finalBody(req, s.maxBytes())
+		// No later request could use its reply, so it ends when its client leaves.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(client, cancel)()
+	}
+	reply, err := s.model.Summarize(context.WithValue(ctx, callKey{}, c), req)
+	if err != nil && client.Err() != nil {
+		return reply, diag.Wrap(err, diag.ClientGone, "")
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		err = s.doubt(err, c.size)
+		s.refused = s.refused || diag.CodeOf(err) == diag.BodyTooLarge
+		return reply, err
+	}
+	s.accepted = max(s.accepted, c.size)
+	if req.Purpose == marker.PurposeFinal {
+		if s.reply = &c.response; s.trigger != nil && holdsSealedSummary(c.response.body.Bytes()) {
+			reply.Text = sealedText
+		}
+	}
+	return reply, nil
+}
+
+// maxBytes returns the size within which a final request may carry what it need not.
+func (s *summarizer) maxBytes() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.refused {
+		return s.accepted
+	}
+	return s.route.Limits.MaxBodyBytes
+}
+
+// doubt takes upstream's word that the model is unknown for a limit on bodies,
+// as some relays mean it, while a smaller body could yet show which it is.
+func (s *summarizer) doubt(err error, size int) error {
+	floor := max(s.accepted, smallBytes, min(s.size(), s.route.Limits.MaxBodyBytes)/maxShrink)
+	if diag.CodeOf(err) != diag.ModelNotFound || size <= floor {
+		return err
+	}
+	s.doubted = err
+	return &txn.CallError{Err: diag.Wrap(err, diag.BodyTooLarge, "%d bytes, answered as an unknown model", size)}
+}
+
+// blame returns upstream's own word for a failure, if doubting it led nowhere.
+func (s *summarizer) blame(err error) error {
+	code := diag.CodeOf(err)
+	if s.doubted != nil && s.accepted == 0 && (code == diag.CallLimit || code == diag.BodyTooLarge || code == diag.InputTooLarge) {
+		return s.doubted
+	}
+	return err
+}
+
+// holdsSealedSummary reports whether a reply of Responses, streamed or not, has
+// a compaction item.
+func holdsSealedSummary(body []byte) bool {
+	found := func(data []byte) bool {
+		v, _ := jsontree.Parse(data)
+		for _, item := range append(blocksOf(v.Get("response", "output").Or(v.Get("output"))), v.Get("item")) {
+			if kind := item.Get("type"); (kind.Is("compaction") || kind.Is("compaction_summary")) && item.Get("encrypted_content").Text() != "" {
+				return true
+			}
+		}
+		return false
+	}
+	for event := range sse.Read(bytes.NewReader(body), &sse.ReadConfig{MaxEventSize: wire.MaxReplyBytes}) {
+		if found([]byte(event.Data)) {
+			return true
+		}
+	}
+	return found(body)
+}
