@@ -10,38 +10,47 @@ import (
 // Measured is a list of messages whose every part has been priced once, so that
 // any range of them weighs the same each time it is asked for.
 type Measured struct {
-	Messages []history.Message
-
-	parts  [][]measuredPart
-	before []int // before[i] is the tokens of Messages[:i]
+	messages []history.Message
+	parts    [][]measuredPart
+	before   []int // before[i] is the tokens of messages[:i]
 }
 
+// A measuredPart is a part as a transcript shows it. Positions count its bytes.
 type measuredPart struct {
+	*history.Part
 	tokens.Profile
-	lines *lines // of a result, once it has been searched for repeats
+	lines *lines // once it has been searched for repeats
 }
 
-// Measure prices messages as a [history.Meter] does.
-func Measure(messages []history.Message) *Measured {
+// Measure prices messages as a [history.Meter] does, and as a transcript shows
+// them. If no transcript is to be written, raw saves some of that work.
+func Measure(messages []history.Message, raw bool) *Measured {
 	m := &Measured{
-		Messages: messages,
+		messages: messages,
 		parts:    make([][]measuredPart, len(messages)),
 		before:   make([]int, len(messages)+1),
 	}
-	var meter tokens.Meter
+	var meter, unfolded tokens.Meter
 	for i, message := range messages {
 		total := history.MessageTokens
 		m.parts[i] = make([]measuredPart, len(message.Parts))
 		for j, part := range message.Parts {
-			m.parts[i][j].Profile = meter.Profile(part.Text)
-			total += m.parts[i][j].Tokens() + part.FixedTokens()
+			shown := &m.parts[i][j]
+			shown.Part, shown.Profile = &message.Parts[j], meter.Profile(part.Text)
+			total += shown.Tokens() + part.FixedTokens()
+			if part.Kind == history.Call && !raw {
+				if text := unfold(part.Text); text != part.Text {
+					shown.Part, shown.Profile = new(part), unfolded.Profile(text)
+					shown.Text = text
+				}
+			}
 		}
 		m.before[i+1] = m.before[i] + total
 	}
 	return m
 }
 
-// Tokens returns the tokens of Messages[from:to].
+// Tokens returns the tokens of the messages from index from up to index to.
 func (m *Measured) Tokens(from, to int) int { return m.before[to] - m.before[from] }
 
 // Part returns the profile of a part's text.
@@ -57,13 +66,13 @@ type Piece struct {
 func (m *Measured) Pieces(r history.Range) iter.Seq2[Piece, *history.Part] {
 	return func(yield func(Piece, *history.Part) bool) {
 		for at := r.From; at.Compare(r.To) < 0; at = (history.Position{Message: at.Message + 1}) {
-			parts := m.Messages[at.Message].Parts
+			parts := m.parts[at.Message]
 			for ; at.Part < len(parts) && at.Compare(r.To) < 0; at.Part, at.Byte = at.Part+1, 0 {
 				piece := Piece{at, len(parts[at.Part].Text)}
 				if at.Message == r.To.Message && at.Part == r.To.Part {
 					piece.End = r.To.Byte
 				}
-				if !yield(piece, &parts[at.Part]) {
+				if !yield(piece, parts[at.Part].Part) {
 					return
 				}
 			}
@@ -74,12 +83,12 @@ func (m *Measured) Pieces(r history.Range) iter.Seq2[Piece, *history.Part] {
 // Slice returns the messages in r. The first and last may be pieces.
 func (m *Measured) Slice(r history.Range) []history.Message {
 	if Whole(r) {
-		return m.Messages[r.From.Message:r.To.Message]
+		return m.messages[r.From.Message:r.To.Message]
 	}
 	var messages []history.Message
 	for piece, part := range m.Pieces(r) {
 		if messages == nil || piece.Part == 0 {
-			messages = append(messages, history.Message{Role: m.Messages[piece.Message].Role})
+			messages = append(messages, history.Message{Role: m.messages[piece.Message].Role})
 		}
 		cut := *part
 		cut.Text = part.Text[piece.Byte:piece.End]

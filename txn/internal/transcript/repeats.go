@@ -61,32 +61,32 @@ func (l *lines) count() int { return len(l.starts) - 1 }
 
 func (l *lines) line(i int) string { return l.text[l.starts[i]:l.starts[i+1]] }
 
-// repeats knows the runs of lines in the results of one transcript.
+// repeats knows the runs of lines in the calls and results of one transcript.
 type repeats struct {
-	results []numberedLines
-	first   map[uint64]place // where each run first stands
+	parts []namedLines
+	first map[uint64]place // where each run first stands
 }
 
-type numberedLines struct {
-	number int
+type namedLines struct {
+	name string
 	*lines
 }
 
-type place struct{ result, line int32 }
+type place struct{ part, line int32 }
 
-// A repeat is a stretch of a result that an earlier stretch holds too.
+// A repeat is a stretch of a part that an earlier stretch holds too.
 type repeat struct {
-	from, to     int // bytes of the result
-	result, line int // where the earlier stretch starts; lines count from 0
-	count        int
+	from, to    int    // bytes of the part
+	name        string // of the part that the earlier stretch is in
+	line, count int    // where in that part, from 0
 }
 
 func (r repeat) label() string {
-	return fmt.Sprintf("same as lines %d-%d of result %d", r.line+1, r.line+r.count, r.result)
+	return fmt.Sprintf("same as lines %d-%d of %s", r.line+1, r.line+r.count, r.name)
 }
 
-// find yields the repeats in a result, in order, and remembers the rest of it.
-func (r *repeats) find(number int, l *lines) iter.Seq[repeat] {
+// find yields the repeats in a part, in order, and remembers the rest of it.
+func (r *repeats) find(name string, l *lines) iter.Seq[repeat] {
 	return func(yield func(repeat) bool) {
 		if len(l.runs) == 0 {
 			return
@@ -94,8 +94,8 @@ func (r *repeats) find(number int, l *lines) iter.Seq[repeat] {
 		if r.first == nil {
 			r.first = map[uint64]place{}
 		}
-		self := int32(len(r.results))
-		r.results = append(r.results, numberedLines{number, l})
+		self := int32(len(r.parts))
+		r.parts = append(r.parts, namedLines{name, l})
 		for i := 0; i < len(l.runs); {
 			at, seen := r.first[l.runs[i]]
 			if !seen {
@@ -112,17 +112,17 @@ func (r *repeats) find(number int, l *lines) iter.Seq[repeat] {
 	}
 }
 
-// match returns the repeat at line i of result self, if it is worth a reference.
+// match returns the repeat at line i of part self, if it is worth a reference.
 func (r *repeats) match(at place, self int32, i int) (repeat, bool) {
-	earlier, l := r.results[at.result], r.results[self]
+	earlier, l := r.parts[at.part], r.parts[self]
 	line, limit := int(at.line), earlier.count()
-	if at.result == self {
+	if at.part == self {
 		limit = i // a stretch cannot refer to itself
 	}
 	count := 0
 	for line+count < limit && i+count < l.count() && earlier.line(line+count) == l.line(i+count) {
 		count++
 	}
-	found := repeat{int(l.starts[i]), int(l.starts[i+count]), earlier.number, line, count}
+	found := repeat{int(l.starts[i]), int(l.starts[i+count]), earlier.name, line, count}
 	return found, count >= runLines && found.to-found.from >= runBytes
 }

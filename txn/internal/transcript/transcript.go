@@ -18,7 +18,7 @@ import (
 
 // Options say what a transcript holds.
 type Options struct {
-	References  bool // send lines that an earlier result holds as a reference to it
+	References  bool // send lines that an earlier call or result holds as a reference to it
 	VisibleOnly bool // leave out the notes that come with sealed reasoning
 	// ImageBytes is the largest image to attach, or 0 to attach none. An image
 	// weighs at least MinImageBytes, which bounds how many one call carries.
@@ -59,7 +59,7 @@ func (w *Writer) WritePiece(piece Piece, part *history.Part) {
 	if piece.Part == 0 {
 		w.pairs.NextMessage()
 	}
-	label, result := w.label(w.source.Messages[piece.Message].Role, part, piece.Byte > 0)
+	label, name := w.label(w.source.messages[piece.Message].Role, part, piece.Byte > 0)
 	if part.Kind == history.SealedReasoning && w.options.VisibleOnly {
 		w.line(label)
 		return
@@ -69,9 +69,9 @@ func (w *Writer) WritePiece(piece Piece, part *history.Part) {
 	}
 	w.line(label)
 	at := piece.Byte
-	if result > 0 && w.options.References {
+	if name != "" && w.options.References {
 		measured := &w.source.parts[piece.Message][piece.Part]
-		for repeat := range w.repeats.find(result, measured.split(part.Text, piece)) {
+		for repeat := range w.repeats.find(name, measured.split(part.Text, piece)) {
 			w.content(piece.Position, at, piece.Byte+repeat.from)
 			w.line(repeat.label())
 			at = piece.Byte + repeat.to
@@ -81,44 +81,45 @@ func (w *Writer) WritePiece(piece Piece, part *history.Part) {
 	w.text("\n")
 }
 
-// label returns the words above a part and, for a result, its number.
-func (w *Writer) label(role history.Role, part *history.Part, continued bool) (label string, result int) {
+// label returns the words above a part and, if it can be referred to, its name.
+func (w *Writer) label(role history.Role, part *history.Part, continued bool) (label, name string) {
 	const unread = ", which cannot be shown"
 	switch part.Kind {
 	case history.Call:
 		w.numbered++
 		w.pairs.Call(part.CallID, w.numbered)
-		return "call " + strconv.Itoa(w.numbered) + ": " + name(part.Name), 0
+		name = "call " + strconv.Itoa(w.numbered)
+		return name + ": " + tame(part.Name), name
 	case history.Result:
 		number, ok := w.pairs.Answer(part.CallID)
 		if !ok {
 			w.numbered++
 			number = w.numbered
 		}
-		if label = "result " + strconv.Itoa(number); part.Failed {
-			label += ", an error"
+		if name = "result " + strconv.Itoa(number); part.Failed {
+			return name + ", an error", name
 		}
-		return label, number
+		return name, name
 	case history.Image:
 		if size := w.options.ImageSize(part); size.Bytes > 0 && !continued {
 			w.Images, w.Size = append(w.Images, part.URL), w.Size.Plus(size)
-			return "image " + strconv.Itoa(len(w.Images)) + ", attached", 0
+			return "image " + strconv.Itoa(len(w.Images)) + ", attached", ""
 		}
-		return "an image" + unread, 0
+		return "an image" + unread, ""
 	case history.Attachment:
-		return "an attachment" + unread, 0
+		return "an attachment" + unread, ""
 	case history.SealedReasoning:
-		return "encrypted reasoning" + unread, 0
+		return "encrypted reasoning" + unread, ""
 	case history.SealedSummary:
-		return "an encrypted summary" + unread, 0
+		return "an encrypted summary" + unread, ""
 	case history.Checkpoint:
-		return "checkpoint of everything before", 0
+		return "checkpoint of everything before", ""
 	case history.Context:
-		return "context from the harness", 0
+		return "context from the harness", ""
 	case history.Reasoning:
-		return "assistant, thinking", 0
+		return "assistant, thinking", ""
 	default:
-		return name(string(role)), 0
+		return tame(string(role)), ""
 	}
 }
 
@@ -148,8 +149,8 @@ func (m *Measured) Unread(r history.Range, options Options) (unread marker.Unrea
 	return unread
 }
 
-// name keeps a name that a model chose from breaking out of its line.
-func name(s string) string {
+// tame keeps a name that a model chose from breaking out of its line.
+func tame(s string) string {
 	return strings.Map(func(r rune) rune {
 		if r < ' ' || r == '[' || r == ']' || r == '"' || r == '\\' {
 			return '_'
@@ -176,7 +177,7 @@ func (w *Writer) text(s string) {
 // content adds the bytes from..to of a part's text, escaped.
 func (w *Writer) content(part history.Position, from, to int) {
 	tokens, bytes := w.source.Part(part.Message, part.Part).Between(from, to)
-	text := w.source.Messages[part.Message].Parts[part.Part].Text[from:to]
+	text := w.source.parts[part.Message][part.Part].Text[from:to]
 	w.Size = w.Size.Plus(guard.Size{Tokens: tokens, Bytes: bytes}).Plus(Escapes(text))
 	if w.out != nil {
 		w.out.WriteString(Escape(text))

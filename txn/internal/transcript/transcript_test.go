@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -53,7 +54,7 @@ func TestReferencesExpandToTheOriginal(t *testing.T) {
 		// A call sees part of the history, and may start in the middle of a result.
 		r := Messages(rapid.IntRange(0, len(messages)-1).Draw(t, "first"), len(messages))
 		r.From.Byte = rapid.IntRange(0, len(messages[r.From.Message].Parts[0].Text)-1).Draw(t, "byte")
-		measured := Measure(messages)
+		measured := Measure(messages, false)
 
 		var out strings.Builder
 		written, weighed := NewWriter(measured, Options{References: true}, &out), NewWriter(measured, Options{References: true}, nil)
@@ -71,4 +72,29 @@ func TestReferencesExpandToTheOriginal(t *testing.T) {
 	if references == 0 {
 		t.Error("no transcript had a reference")
 	}
+}
+
+func TestFileThatACallWroteIsNotSentAgainWhenRead(t *testing.T) {
+	file := strings.Repeat("\tfmt.Println(\"a line of the file, long enough to count\")\n", 4) + "}\n\n"
+	var out strings.Builder
+	NewWriter(Measure([]history.Message{
+		{Role: history.Assistant, Parts: []history.Part{{Kind: history.Call, Name: "write", Text: fmt.Sprintf(`{"path":"a.go","content":%q}`, file)}}},
+		{Role: history.Tool, Parts: []history.Part{{Kind: history.Result, Text: file}}},
+	}, false), Options{References: true}, &out).Write(Messages(0, 2))
+	want := "[[call 1: write]]\n" + `{"path":"a.go","content":"""` + "\n" + file + "\n" + `"""}` + "\n[[result 1]]\n[[same as lines 2-7 of call 1]]\n\n"
+	if out.String() != want {
+		t.Errorf("got:\n%s", out.String())
+	}
+}
+
+func FuzzUnfoldLosesNothing(f *testing.F) {
+	f.Add(`{"a":"1\n2\n3\n4\n5\nsix", "b":["seven"]}`)
+	f.Add(`{"a":"1\n2\n3\n4\n5\n","cut":"sho`)
+	f.Fuzz(func(t *testing.T, arguments string) {
+		// With no escape but line feeds, unfolding changes only those and the quotes.
+		plain := strings.NewReplacer(`\n`, "", "\n", "", `"`, "").Replace
+		if got := unfold(arguments); utf8.ValidString(arguments) && !strings.Contains(plain(arguments), `\`) && plain(got) != plain(arguments) {
+			t.Errorf("%q became %q", arguments, got)
+		}
+	})
 }

@@ -1,0 +1,82 @@
+package txn_test
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/logtest"
+	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/store/file"
+	"github.com/compactx/compactx/txn"
+)
+
+// eachRealSession runs test on the sessions of real work in the corpus.
+func eachRealSession(t *testing.T, test func(*testing.T, history.History)) {
+	paths, _ := filepath.Glob(filepath.Join(logtest.Outside(t, "COMPACTX_TEST_CORPUS"), "sessions", "*", "real-*"))
+	if len(paths) == 0 {
+		t.Fatal("the corpus has no real sessions")
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(filepath.Dir(path))+"/"+filepath.Base(path), func(t *testing.T) {
+			src, err := file.Open(path, file.Options{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			snapshot, err := src.Snapshot(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			snapshot.History.Window = 0
+			test(t, snapshot.History)
+		})
+	}
+}
+
+func TestRealSessionsKeepTheUsersWordsAndTheFilesEdited(t *testing.T) {
+	editing := regexp.MustCompile(`(?i)^(multi)?edit$|^write$`)
+	eachRealSession(t, func(t *testing.T, h history.History) {
+		w := worldOf(t, 200_000, h)
+		result := w.commit(txn.Options{KeepTokens: txn.KeepNothing})
+		var wanted []string
+		for _, m := range h.Messages[:result.ReplacedMessages] {
+			for _, part := range m.Parts {
+				var args struct {
+					Path     string `json:"path"`
+					FilePath string `json:"file_path"`
+				}
+				if m.Role == history.User && part.Kind == history.Text && utf8.RuneCountInString(part.Text) < 500 {
+					wanted = append(wanted, part.Text)
+				} else if editing.MatchString(part.Name) && json.Unmarshal([]byte(part.Text), &args) == nil {
+					wanted = append(wanted, "\n"+args.Path+args.FilePath+"\n")
+				}
+			}
+		}
+		for _, text := range wanted {
+			if !strings.Contains(result.Checkpoint, text) {
+				t.Errorf("the checkpoint lacks %q", text)
+			}
+		}
+		t.Logf("%d messages and edits, in a checkpoint of %d tokens: %+v", len(wanted), mockprovider.O200k(result.Checkpoint), result.Pinned)
+	})
+}
+
+func TestRealSessionsCostLessWithReferences(t *testing.T) {
+	eachRealSession(t, func(t *testing.T, h history.History) {
+		var tokens, calls [2]int
+		for i, inFull := range []bool{true, false} {
+			result := worldOf(t, 200_000, h).commit(txn.Options{SendRepeats: inFull})
+			tokens[i], calls[i] = result.Usage.Input, result.Calls
+		}
+		if tokens[1] > tokens[0] {
+			t.Error("references cost more")
+		}
+		t.Logf("%d tokens in %d calls in full, %d in %d with references: %.1f%% fewer",
+			tokens[0], calls[0], tokens[1], calls[1], 100-100*float64(tokens[1])/float64(tokens[0]))
+	})
+}
