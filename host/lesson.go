@@ -22,9 +22,12 @@ type lesson struct {
 	ceiling guard.Size // in our tokens; a measure is 0 until a request is refused by it
 }
 
+// ours converts the provider's tokens to our own. It never gives more.
+func (l lesson) ours(tokens int) int { return int(float64(tokens) / max(1, l.ratio)) }
+
 func (l lesson) room(stated guard.Size) guard.Size {
 	if stated.Tokens < guard.Unlimited {
-		stated.Tokens = int(float64(stated.Tokens) / max(1, l.ratio))
+		stated.Tokens = l.ours(stated.Tokens)
 	}
 	return guard.Size{Tokens: lower(stated.Tokens, l.ceiling.Tokens), Bytes: lower(stated.Bytes, l.ceiling.Bytes)}
 }
@@ -36,14 +39,17 @@ func (l lesson) afterCount(counted int, request guard.Size) lesson {
 	return l
 }
 
-func (l lesson) afterRefusal(refusal *txn.CallError, request guard.Size) lesson {
+// afterRefusal believes a limit that is named. Beyond that it lowers the window
+// by half at most: a refusal can have other causes, and a window too high costs
+// one refused request, where one too low costs the history at every turn.
+func (l lesson) afterRefusal(refusal *txn.CallError, request, stated guard.Size) lesson {
 	if refusal.Err.Code == diag.BodyTooLarge {
 		l.ceiling.Bytes = lower(l.ceiling.Bytes, request.Bytes/2)
 		return l
 	}
 	l = l.afterCount(refusal.Counted, request)
-	named := int(float64(refusal.Limit) / max(1, l.ratio))
-	l.ceiling.Tokens = lower(l.ceiling.Tokens, lower(request.Tokens, named))
+	window := l.ours(lower(stated.Tokens, refusal.Limit))
+	l.ceiling.Tokens = lower(l.ceiling.Tokens, min(window, max(request.Tokens, window/2)))
 	return l
 }
 

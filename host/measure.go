@@ -70,7 +70,7 @@ func bytesOf(m history.Message) int {
 // engine's estimate of them being a little higher.
 func tailTokens(messages []history.Message) int {
 	tokens := weigh(new(history.Meter), messages).Tokens
-	return tokens + tokens/16
+	return tokens + tokens/8 + len(messages)*history.MessageTokens
 }
 
 // unread returns where the units start that hold what came after the model's last reply.

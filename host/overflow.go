@@ -13,15 +13,18 @@ import (
 	"github.com/compactx/compactx/txn"
 )
 
+// minRoom is the least room for messages, in tokens, that a refusal is taken to
+// leave. A history smaller than that is not what the provider minded.
+const minRoom = 1000
+
 // AfterError takes the error of a request to the model. If the provider refused
 // it as too large, AfterError compacts. It returns nil only once the history is
 // durably smaller: then call [Agent.BeforeRequest] and send again.
 //
-// Any other error is returned as it is, and so is an overflow that the policy
-// leaves alone. An overflow is known by [diag.ContextOverflow] or
-// [diag.BodyTooLarge] in its chain, or by the provider's words in its text.
+// Any other error is returned as it is, and so is an [Overflow] that the
+// policy leaves alone.
 func (a Agent) AfterError(ctx context.Context, refused error) error {
-	refusal, ok := overflowIn(refused)
+	refusal, ok := Overflow(refused)
 	if !ok {
 		return refused
 	}
@@ -44,7 +47,10 @@ func (a Agent) AfterError(ctx context.Context, refused error) error {
 		return diag.Wrap(refused, diag.RetryLimit, "after %d", retries)
 	}
 	if reduced := v.checkpoint != last.checkpoint && v.size.Tokens < last.size.Tokens; !reduced { // by a job, or a replica
-		if v, err = o.reduce(ctx, v, learned, refused); err != nil {
+		if v.room = learned.room(v.stated); refusal.Err.Code == diag.ContextOverflow {
+			v.room.Tokens = min(v.room.Tokens, max(last.size.Tokens, v.head.Tokens+minRoom))
+		}
+		if v, err = o.reduce(ctx, v, refused); err != nil {
 			return err
 		}
 	}
@@ -68,16 +74,15 @@ func (o *operation) refusedRequest(v view, refusal *txn.CallError) (sent, int, l
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.sent.pending = false
-	return o.sent, o.retries, o.lesson.afterRefusal(refusal, o.sent.size)
+	return o.sent, o.retries, o.lesson.afterRefusal(refusal, o.sent.size, v.stated)
 }
 
 // reduce makes a refused history smaller, or says why it cannot.
-func (o *operation) reduce(ctx context.Context, before view, learned lesson, refused error) (view, error) {
+func (o *operation) reduce(ctx context.Context, before view, refused error) (view, error) {
 	visibleOnly := o.consents(ctx)
 	if failure, held := o.heldBack(before, overflow, visibleOnly); held {
 		return before, failure
 	}
-	before.room = learned.room(before.stated)
 	v, err := o.prune(ctx, before)
 	if v.room = before.room; err != nil {
 		return v, err
@@ -104,9 +109,11 @@ func (o *operation) noteProgress(v view) {
 	}
 }
 
-// overflowIn finds a provider's refusal of a request as too large. SDKs quote
-// the provider's answer in their errors, so none of them need be linked.
-func overflowIn(err error) (*txn.CallError, bool) {
+// Overflow finds in err a provider's refusal of a request as too large: by
+// [diag.ContextOverflow] or [diag.BodyTooLarge] in its chain, or by the
+// provider's answer, which SDKs quote in their errors. A [txn.Summarizer] that
+// is built on an SDK returns the refusal, so that the engine can adapt.
+func Overflow(err error) (*txn.CallError, bool) {
 	if err == nil {
 		return nil, false
 	}
