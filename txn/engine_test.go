@@ -204,13 +204,21 @@ func TestConsentCoversOneCompaction(t *testing.T) {
 	worldOf(t, 8000, reasoned(t, 8, "in_progress")).fail(diag.ReasoningUnknown, txn.Options{Consent: proof.Grant("s", "m")})
 }
 
-func TestScopeMismatchIsNotRetried(t *testing.T) {
+func TestScopeMismatchNeedsConsentOnlyForSealedReasoning(t *testing.T) {
 	w := worldOf(t, 16_000, reasoned(t, 8, "completed"))
 	w.model.route.Format, w.model.script = "responses", on(txn.Reply{}, refusal(diag.ReplayScopeMismatch))
 	if err := w.fail(diag.ReplayScopeMismatch, txn.Options{}); !strings.Contains(err.Hint, "--visible-history") {
 		t.Errorf("the hint is %q", err.Hint)
 	}
 	w.wantCalls(1)
+
+	h := w.source.History()
+	h.Messages = slices.DeleteFunc(slices.Clone(h.Messages), func(m history.Message) bool { return m.Has(history.SealedReasoning) })
+	w.source.Set(h)
+	w.model.script = on(txn.Reply{}, refusal(diag.ReplayScopeMismatch), 2)
+	if w.commit(txn.Options{}); w.model.requests[1].Replay == nil || w.model.requests[2].Replay != nil {
+		t.Error("the refused replay was not followed by a transcript")
+	}
 }
 
 func TestLosingASealedSummaryNeedsConsent(t *testing.T) {

@@ -75,8 +75,8 @@ type Options struct {
 	Focus string
 	// Directive replaces the instruction of the call that writes the summary.
 	Directive string
-	// SendRepeats sends lines that repeat in tool results in full each time,
-	// instead of as references to where the same call has them.
+	// SendRepeats sends lines that repeat in tool calls and results in full
+	// each time, instead of as references to where the same call has them.
 	SendRepeats bool
 	// UsePrepared takes a summary that is already finished, and makes no call,
 	// even if that means keeping a longer tail. See [Preview].

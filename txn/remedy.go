@@ -35,16 +35,8 @@ func (r *round) remedy(a answer, failure *diag.Error) {
 		r.waitAndRetry(a, failure)
 	case diag.SummaryEmpty, diag.SummaryTruncated, diag.SummaryTooLarge:
 		r.askAgain(a.task, failure)
-	case diag.SummaryToolCall, diag.RequestRejected:
-		switch {
-		case a.rich && !a.Plain:
-			a.Plain = true
-			r.retry(failure, a.task)
-		case failure.Code == diag.SummaryToolCall:
-			r.askAgain(a.task, failure)
-		default:
-			r.abandon(failure)
-		}
+	case diag.SummaryToolCall, diag.RequestRejected, diag.ReplayScopeMismatch:
+		r.askPlainly(a, failure)
 	default:
 		r.abandon(failure)
 	}
@@ -72,6 +64,21 @@ func (r *round) waitAndRetry(a answer, failure *diag.Error) {
 	r.slots = max(1, min(r.slots, r.inFlight+1)/2)
 	r.pause(wait)
 	r.retry(failure, a.task)
+}
+
+// askPlainly drops what the provider may have balked at: tools, images, and the
+// original items, unless they hold what only consent lets us leave out.
+func (r *round) askPlainly(a answer, failure *diag.Error) {
+	plain := a.task
+	plain.Plain = true
+	switch {
+	case a.rich && !a.Plain && (failure.Code != diag.ReplayScopeMismatch || !r.planner.Replays(plain.Job)):
+		r.retry(failure, plain)
+	case failure.Code == diag.SummaryToolCall:
+		r.askAgain(a.task, failure)
+	default:
+		r.abandon(failure)
+	}
 }
 
 // askAgain gives a model more room to answer in, and then less to read.

@@ -102,7 +102,7 @@ func New(h history.History, config Config) *Planner {
 	p := &Planner{Config: config, history: h, ratio: 1, bound: guard.Unlimited}
 	var others sync.WaitGroup
 	others.Go(func() { p.digests, p.units = history.Digests(h.Messages), h.Units() })
-	p.measured = transcript.Measure(h.Messages)
+	p.measured = transcript.Measure(h.Messages, p.Route.Promptless)
 	others.Wait()
 
 	p.head = guard.Size{Tokens: new(history.Meter).Head(h), Bytes: len(h.Tools)}
