@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+// instant answers a Chat Completions request as soon as it has read it.
+func instant(w http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	w.Header().Set("Content-Type", "text/event-stream")
+	fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"The agent read many files."},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
+}
+
+// timeDSH measures us beside the real DSH, on a log from the rig's generator.
+func (b *workbench) timeDSH(rigs string) {
+	server := httptest.NewServer(http.HandlerFunc(instant))
+	defer server.Close()
+	overHTTP := []string{"--provider", "openai", "--model", "m", "--base-url", server.URL, "--context-window", "850000", "--max-calls", "128"}
+
+	heading("A DSH log", "Contender", "23 MB", "230 MB")
+	small, large := b.generateDSH(rigs, 23), b.generateDSH(rigs, 230)
+	row("DSH, after it has booted", median(func() cost { return b.runDSH(rigs, small) }).String(), "")
+	ours := func(name string, flags ...string) {
+		first, _ := b.timeCompact(small, flags...)
+		second, _ := b.timeCompact(large, flags...)
+		row(name, first.String(), second.String())
+	}
+	ours("compactx, extractive")
+	ours("compactx, an instant provider", overHTTP...)
+}
+
+func (b *workbench) rig(rigs, program string, args ...string) []byte {
+	cmd := exec.CommandContext(b.ctx, filepath.Join(rigs, program), args...)
+	cmd.Env = []string{"PATH=" + filepath.Join(rigs, "node", "bin") + ":" + os.Getenv("PATH")}
+	out, err := cmd.Output()
+	b.check(errors.Wrap(err, program))
+	return out
+}
+
+func (b *workbench) generateDSH(rigs string, megabytes int) string {
+	root := b.path("dsh", strconv.Itoa(megabytes))
+	b.rig(rigs, "node/bin/node", filepath.Join(rigs, "dsh", "gen.mjs"), root, b.path("run", "app"), strconv.Itoa(megabytes))
+	logs, _ := filepath.Glob(filepath.Join(root, "*", "*", "session.jsonl.zstd"))
+	if len(logs) != 1 {
+		b.check(errors.New("the generator wrote no log"))
+		return ""
+	}
+	return logs[0]
+}
+
+// dshReport matches how long DSH took to open, measure and compact, and its peak memory.
+var dshReport = regexp.MustCompile(`\[(\d+)ms\] open.*\n\[(\d+)ms\] measure.*\n\[(\d+)ms\] /compact \{"kind":"success".*\npeak rss (\d+)MiB`)
+
+func (b *workbench) runDSH(rigs, log string) (c cost) {
+	project := filepath.Base(filepath.Dir(filepath.Dir(log)))
+	b.check(copyFile(b.path("run", "home", ".dsh", "sessions", project, "session-bench", filepath.Base(log)), log))
+	out := b.rig(rigs, "dsh/run.sh", b.path("run"), "SID=session-bench", "RESUME=1", "QUIET=1", `STEPS=["!measure","/compact"]`,
+		"--", "--profile", "headless", "--patch", "../driver.yml", "x")
+	figures := dshReport.FindSubmatch(out)
+	if figures == nil {
+		b.check(errors.Newf("DSH did not compact: %s", out))
+		return c
+	}
+	for _, millis := range figures[1:4] {
+		step, _ := time.ParseDuration(string(millis) + "ms")
+		c.time += step
+	}
+	c.mib, _ = strconv.ParseInt(string(figures[4]), 10, 64)
+	return c
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/errors"
+)
+
+// runs is how often each command is run. The median counts.
+const runs = 5
+
+// A cost is what one process took.
+type cost struct {
+	time time.Duration
+	mib  int64 // at its peak, or 0 where the system does not say
+}
+
+func (c cost) String() string { return fmt.Sprintf("%d ms, %d MiB", c.time.Milliseconds(), c.mib) }
+
+// A workbench runs the built binary on files in a scratch home.
+type workbench struct {
+	ctx          context.Context
+	home, binary string
+	err          error // the first; nothing is run after it
+}
+
+func (b *workbench) check(err error) { b.err = cmp.Or(b.err, err) }
+
+func (b *workbench) path(name ...string) string { return filepath.Join(b.home, filepath.Join(name...)) }
+
+func (b *workbench) run(args ...string) cost {
+	if b.err != nil {
+		return cost{}
+	}
+	cmd := exec.CommandContext(b.ctx, b.binary, args...)
+	cmd.Env, cmd.Stderr = []string{"HOME=" + b.home, "COMPACTX_STORE=" + b.path("state", "journal.db")}, os.Stderr
+	start := time.Now()
+	if b.check(errors.Wrapf(cmd.Run(), "compactx %v", args)); b.err != nil {
+		return cost{}
+	}
+	return cost{time.Since(start), peakMiB(cmd.ProcessState)}
+}
+
+func median(measure func() cost) cost {
+	var costs []cost
+	for range runs {
+		costs = append(costs, measure())
+	}
+	slices.SortFunc(costs, func(a, b cost) int { return cmp.Compare(a.time, b.time) })
+	return costs[runs/2]
+}
+
+func (b *workbench) time(args ...string) cost { return median(func() cost { return b.run(args...) }) }
+
+// timeCompact compacts fresh copies of a file in place, each with a new store,
+// and returns the path of the last.
+func (b *workbench) timeCompact(original string, flags ...string) (cost, string) {
+	path := b.path("copy", filepath.Base(original))
+	return median(func() cost {
+		b.check(errors.Join(os.RemoveAll(b.path("state")), copyFile(path, original)))
+		return b.run(append([]string{"compact", path, "--in-place", "--closed", "--target-window", "200000"}, flags...)...)
+	}), path
+}
+
+func copyFile(to, from string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	target, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Sync(), target.Close())
+}
+
+func timeProcesses(ctx context.Context, dir, rigs string) error {
+	b := &workbench{ctx: ctx, home: dir, binary: filepath.Join(dir, "compactx")}
+	build := exec.CommandContext(ctx, "go", "build", "-o", b.binary, "github.com/compactx/compactx/cmd/compactx")
+	build.Stderr = os.Stderr
+	sources, err := openCorpus(ctx)
+	if err := errors.Join(err, build.Run()); err != nil {
+		return err
+	}
+	b.timeFormats(sources)
+	if rigs != "" {
+		b.timeDSH(rigs)
+	}
+	b.timeLists(sources)
+	return b.err
+}
+
+func (b *workbench) timeFormats(sources corpus) {
+	heading("Each format, with the extractive summariser", "Format", "`compact`, 100 KB", "`compact`, 23 MB", "`compact`, 230 MB", "`plan`, 23 MB", "`show`, 23 MB", "`recall`, 23 MB")
+	path := b.path("history")
+	for _, f := range formats {
+		b.check(f.write(path, sources, 100e3))
+		small, _ := b.timeCompact(path, "--keep-tokens", "5000")
+		b.check(f.write(path, sources, 230e6))
+		huge, _ := b.timeCompact(path)
+		b.check(f.write(path, sources, 23e6))
+		plan, show := b.time("plan", path, "--context-window", "850000"), b.time("show", path)
+		large, compacted := b.timeCompact(path)
+		row(f.name, small.String(), large.String(), huge.String(), plan.String(), show.String(), b.time("recall", compacted, "connection refused").String())
+	}
+}
+
+func (b *workbench) timeLists(sources corpus) {
+	heading("Long lists", "Command", "Over", "Cost")
+	b.check(pi.write(b.path("history"), sources, 1e6))
+	for i := range 1000 {
+		b.check(copyFile(b.path(".pi", "agent", "sessions", "--app--", fmt.Sprintf("%d.jsonl", i)), b.path("history")))
+	}
+	row("`sessions`", "1,000 files of 1 MB", b.time("sessions").String())
+
+	b.check(os.RemoveAll(b.path("state")))
+	id, err := fillJournal(b.ctx, b.path("state", "journal.db"), 100_000)
+	b.check(err)
+	row("`audit`", "100,000 transactions", b.time("audit").String())
+	row("`audit ID`", "the same", b.time("audit", id).String())
+	row("`audit --verify`", "the same", b.time("audit", "--verify").String())
+	row("`compact`, 1 MB", "the same", b.run("compact", b.path("history"), "--in-place", "--closed", "--target-window", "200000").String())
+}
