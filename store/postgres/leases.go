@@ -18,7 +18,8 @@ const renewals = 4
 
 // leases keeps each owner alive by moving its expiry forward.
 type leases struct {
-	pool   *sql.DB // its own, so that renewal never queues behind the store's work
+	pool   *sql.DB // the store's
+	own    *sql.DB // for renewal, which must not queue behind the store's work
 	length time.Duration
 	stop   context.CancelFunc
 	loop   sync.WaitGroup
@@ -29,9 +30,9 @@ type leases struct {
 	owners map[uuid.UUID]bool
 }
 
-func startLeases(pool *sql.DB, length time.Duration) *leases {
+func startLeases(pool, own *sql.DB, length time.Duration) *leases {
 	ctx, stop := context.WithCancel(context.Background())
-	l := &leases{pool: pool, length: length, stop: stop, owners: map[uuid.UUID]bool{}}
+	l := &leases{pool: pool, own: own, length: length, stop: stop, owners: map[uuid.UUID]bool{}}
 	l.loop.Go(func() {
 		ticker := time.NewTicker(length / renewals)
 		defer ticker.Stop()
@@ -53,21 +54,21 @@ func (l *leases) renew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, l.length)
 	defer cancel()
 	if alive := l.list(true); len(alive) > 0 {
-		_, err := l.pool.ExecContext(ctx, `UPDATE compactx_owners SET expires = `+now+` + $1 WHERE id = ANY($2)`, l.length.Milliseconds(), alive)
+		_, err := l.own.ExecContext(ctx, `UPDATE compactx_owners SET expires = `+now+` + $1 WHERE id = ANY($2)`, l.length.Milliseconds(), alive)
 		if err != nil {
 			return err
 		}
 	}
-	return l.bury(ctx)
+	return l.bury(ctx, l.own)
 }
 
 // bury deletes the owners that have stopped, and those of processes long dead.
-func (l *leases) bury(ctx context.Context) error {
+func (l *leases) bury(ctx context.Context, pool *sql.DB) error {
 	stopped := l.list(false)
 	if len(stopped) == 0 {
 		return nil
 	}
-	_, err := l.pool.ExecContext(ctx, `DELETE FROM compactx_owners WHERE id = ANY($1) OR expires < `+now+` - $2`,
+	_, err := pool.ExecContext(ctx, `DELETE FROM compactx_owners WHERE id = ANY($1) OR expires < `+now+` - $2`,
 		stopped, time.Hour.Milliseconds())
 	if err != nil {
 		return err
@@ -120,7 +121,7 @@ func (l *leases) Stop(ctx context.Context, owner uuid.UUID) error {
 	if !ours {
 		return nil
 	}
-	return l.bury(ctx)
+	return l.bury(ctx, l.pool)
 }
 
 func (l *leases) Close(ctx context.Context) error {
@@ -131,5 +132,5 @@ func (l *leases) Close(ctx context.Context) error {
 		l.owners[owner] = false
 	}
 	l.mu.Unlock()
-	return errors.CombineErrors(l.bury(ctx), l.pool.Close())
+	return errors.CombineErrors(l.bury(ctx, l.own), l.own.Close())
 }

@@ -61,7 +61,7 @@ func Open(ctx context.Context, url string) (*sqlstore.DB, error) {
 		}
 		return nil, explain(err)
 	}
-	base.Owners = startLeases(settings.pool(1), settings.lease)
+	base.Owners = startLeases(base.Pool, settings.pool(1), settings.lease)
 	return sqlstore.New(ctx, base)
 }
 
