@@ -25,11 +25,15 @@ func ReadOpening(r io.Reader) (Opening, error) {
 	if _, err := head.ReadFrom(io.LimitReader(r, openingBytes)); err != nil {
 		return Opening{}, diag.Or(err, diag.SourceUnreadable)
 	}
-	o := Opening{Bytes: head.Bytes(), members: map[string]string{}}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(jsonl.Trim(o.Bytes)),
+	return Opening{head.Bytes(), firstMembers(head.Bytes())}, nil
+}
+
+func firstMembers(head []byte) map[string]string {
+	members := map[string]string{}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(jsonl.Trim(head)),
 		jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	if token, _ := decoder.ReadToken(); token.Kind() != '{' {
-		return o, nil
+		return nil
 	}
 	for decoder.PeekKind() == '"' {
 		token, err := decoder.ReadToken()
@@ -39,11 +43,11 @@ func ReadOpening(r io.Reader) (Opening, error) {
 		name := token.String()
 		value, err := decoder.ReadValue()
 		text, _ := jsontext.AppendUnquote(nil, value) // empty unless it is a string
-		if o.members[name] = string(text); err != nil {
+		if members[name] = string(text); err != nil {
 			break
 		}
 	}
-	return o, nil
+	return members
 }
 
 // Has reports whether the object that the file starts with has the named member.

@@ -92,8 +92,8 @@ func (f *family) apply(kind string, seq int, data jsontree.Value) {
 // splice edits a queue of the inbox, and reports whether the edit fits it.
 func (f *family) splice(data jsontree.Value) bool {
 	target := data.Get("target").Text()
-	start, placed := data.Get("start").Int()
-	removed, counted := data.Get("removedCount").Int()
+	start, placed := jsonl.Whole(data.Get("start"))
+	removed, counted := jsonl.Whole(data.Get("removedCount"))
 	if target != "next-turn" && target != "next-step" || !data.Get("inserted").IsArray() ||
 		!placed || !counted && data.Get("removedCount").Exists() ||
 		start < 0 || removed < 0 || removed > f.queued[target]-start {

@@ -131,7 +131,7 @@ func skipFrame(r *bufio.Reader) (size int64, err error) {
 func recoverLines(torn []byte) ([]byte, error) {
 	var frame zstd.Header
 	if frame.Decode(torn) != nil || frame.Skippable {
-		return nil, nil //nolint:nilerr // not even its header was written
+		return nil, nil // not even its header was written
 	}
 	mended := []byte(plainHeader)
 	for rest, last := torn[frame.HeaderSize:], false; !last && len(rest) >= blockHeaderBytes; {

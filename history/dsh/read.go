@@ -107,7 +107,7 @@ func (l *log) apply(line jsonl.Line, c *content) error {
 	if !seq.Exists() {
 		seq, count = line.Get("seq0"), rowLength(line)
 	}
-	if n, ok := seq.Int(); !ok || n != l.next {
+	if n, ok := jsonl.Whole(seq); !ok || n != l.next {
 		return line.Malformed("expected event %d", l.next)
 	}
 	kind, data := line.Get("type").Text(), line.Get("data")
@@ -126,9 +126,9 @@ func (l *log) apply(line jsonl.Line, c *content) error {
 }
 
 func (l *log) readHeader(line jsonl.Line) error {
-	format, ok := line.Get("version").Int()
+	format, ok := jsonl.Whole(line.Get("version"))
 	if !ok || !line.Get("type").Is("session") {
-		return line.Malformed("expected the session's header")
+		return line.Malformed("expected the session's header, with a number for its version")
 	}
 	if format < 0 || format > latestFormat {
 		return diag.New(diag.VersionUnsupported, "DSH format %d", format)
@@ -188,7 +188,7 @@ func (l *log) place(line jsonl.Line, n node) error {
 
 // find returns the place of an event on the surface, or -1.
 func (l *log) find(v jsontree.Value) int {
-	seq, ok := v.Int()
+	seq, ok := jsonl.Whole(v)
 	if !ok {
 		return -1
 	}

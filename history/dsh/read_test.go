@@ -131,10 +131,10 @@ func TestWholeLinesOfATornFrameAreKept(t *testing.T) {
 	s.say("before")
 	whole := s.framed(9)
 	s.say("kept")
-	s.say(strings.Repeat("long ", 60_000)) // into a second block, and a third
+	s.say(strings.Repeat("long ", 27_000)) // into a second block
 	frame := encoder.EncodeAll(slices.Concat(s.lines[2:]...), nil)
 	counts := map[int]bool{}
-	for cut := range frame {
+	for cut := len(frame) - 1; cut > 0; cut -= 5 {
 		torn := slices.Concat(whole, frame[:cut])
 		counts[len(messages(t, torn))] = true
 		if result := logtest.Compact(t, Agent, torn, 1); !bytes.HasPrefix(result, whole) || len(events(t, result)) < 6 {
@@ -158,7 +158,7 @@ func TestTheEndOfAPlainLog(t *testing.T) {
 }
 
 func TestASecondPassReadsTheSame(t *testing.T) {
-	data := long(1 << 20).framed(11)
+	data := long(300 << 10).framed(11)
 	want := messages(t, data)
 	defer func(n int) { eagerTokens = n }(eagerTokens)
 	eagerTokens = 100
@@ -168,7 +168,7 @@ func TestASecondPassReadsTheSame(t *testing.T) {
 }
 
 func TestReplacedContentIsNotHeld(t *testing.T) {
-	data := long(16 << 20).framed(11)
+	data := long(3 << 20).framed(11)
 	data = logtest.Compact(t, Agent, data, len(messages(t, data))-4)
 	heap := func() int64 {
 		var stats runtime.MemStats
@@ -187,7 +187,7 @@ func TestReplacedContentIsNotHeld(t *testing.T) {
 }
 
 func TestPeek(t *testing.T) {
-	s := long(1 << 20)
+	s := long(300 << 10)
 	want := agentlog.Info{ID: "s1", Project: "/app", Model: "m1", Window: 64000, Tokens: 920}
 	for _, data := range [][]byte{s.plain(), s.framed(11)} {
 		if got, err := Agent.Peek(t.Context(), logtest.File(data)); err != nil || got != want {

@@ -52,7 +52,7 @@ func (u *unfinished) apply(kind string, seq int, data jsontree.Value) {
 		}
 	case "compaction/start":
 		u.bracket = &bracket{ID: data.Get("compactionId").Text(), Command: data.Get("sourceCommandId").Text()}
-		if turn, ok := data.Get("turn").Int(); ok {
+		if turn, ok := jsonl.Whole(data.Get("turn")); ok {
 			u.bracket.Turn = &turn
 		}
 	case "compaction/end", "session/end-seed":

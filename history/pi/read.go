@@ -118,13 +118,11 @@ func (l *log) add(line jsonl.Line, e entry) error {
 	index := len(l.entries)
 	switch {
 	case index == 0:
-		if !line.Get("type").Is("session") || e.id == "" {
-			return line.Malformed("expected the session's header")
+		version, ok := jsonl.Whole(line.Get("version"))
+		if !line.Get("type").Is("session") || e.id == "" || !ok && line.Get("version").Exists() {
+			return line.Malformed("expected the session's header, with a number for its version")
 		}
-		l.cwd, l.version = line.Get("cwd").Text(), 1
-		if v := line.Get("version"); v.Exists() {
-			l.version = jsonl.Int(v)
-		}
+		l.cwd, l.version = line.Get("cwd").Text(), cmp.Or(version, 1)
 		if l.version < 1 || l.version > latestVersion {
 			return diag.New(diag.VersionUnsupported, "pi session version %d", l.version)
 		}

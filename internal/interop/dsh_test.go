@@ -71,8 +71,8 @@ func (b box) dsh(window int, settings []string, steps ...string) (requests []req
 func dshSends(b box, path string) view {
 	b.Helper()
 	loaded := b.parse(b.run(b.rig("node/bin/node"), b.rig("dsh/oracle.mjs"), path))
-	if displayed, real := jsonl.Int(loaded.Get("uiMessageTokens")), jsonl.Int(loaded.Get("surfaceTokens")); displayed != real {
-		b.Errorf("DSH would display %d tokens for %d", displayed, real)
+	if displayed, tokens := jsonl.Int(loaded.Get("uiMessageTokens")), jsonl.Int(loaded.Get("surfaceTokens")); displayed != tokens {
+		b.Errorf("DSH would display %d tokens for %d", displayed, tokens)
 	}
 	return view{allText(loaded.Get("messages")), length(loaded.Get("messages"))}
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"io"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -84,8 +86,20 @@ func Array(items [][]byte) []byte {
 	return slices.Concat([]byte{'['}, bytes.Join(items, []byte{','}), []byte{']'})
 }
 
-// Int returns v if it is an integer, and otherwise zero.
+// Whole returns v if JavaScript would take it for an integer, as it does 3.0.
+func Whole(v jsontree.Value) (int, bool) {
+	if n, ok := v.Int(); ok || !v.Exists() {
+		return n, ok
+	}
+	f, err := strconv.ParseFloat(string(v.Raw()), 64)
+	if err != nil || f != math.Trunc(f) || math.Abs(f) > 1<<53 {
+		return 0, false
+	}
+	return int(f), true
+}
+
+// Int is [Whole] with zero for anything else.
 func Int(v jsontree.Value) int {
-	n, _ := v.Int()
+	n, _ := Whole(v)
 	return n
 }

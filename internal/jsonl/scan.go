@@ -201,10 +201,12 @@ func (s *splitter) fill(t *text) error {
 			return diag.New(diag.InputOversize, "line %d is over %d MiB", s.number, MaxLineBytes>>20)
 		}
 		start := len(buf)
-		buf = slices.Grow(buf, batchBytes)
+		if cap(buf)-start < batchBytes {
+			buf = slices.Grow(buf, max(batchBytes, min(start, MaxLineBytes-start))) // double, up to the limit
+		}
 		n, err := io.ReadFull(s.r, buf[start:start+batchBytes])
 		buf = buf[:start+n]
-		if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // ReadFull's own, not the reader's
+		if err == io.EOF || err == io.ErrUnexpectedEOF {
 			cut, s.done = len(buf), true
 		} else if err != nil {
 			return diag.Or(err, diag.SourceUnreadable)

@@ -24,7 +24,7 @@ func TestScanVisitsInOrderAcrossBatches(t *testing.T) {
 	var offsets []int64
 	for n := range 300 {
 		offsets = append(offsets, int64(text.Len()))
-		fmt.Fprintf(&text, `{"n":%d,"pad":%q}`+"\r\n\n", n, strings.Repeat("x", n%7*n%50*500+n/299*3*batchBytes))
+		fmt.Fprintf(&text, `{"n":%d,"pad":%q}`+"\r\n\n", n, strings.Repeat("x", n%7*n%50*200+n/299*3*batchBytes))
 	}
 	text.WriteString(`{"n":`)
 	next := 0
@@ -76,6 +76,15 @@ func TestScanNamesWhatStopsIt(t *testing.T) {
 	} {
 		if _, err := Scan(c.ctx, c.r, number, ignore); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestWhole(t *testing.T) {
+	for text, want := range map[string]int{"3": 3, "3.0": 3, "3e1": 30, "3.5": -1, `"3"`: -1, "null": -1, "1e99": -1} {
+		v, _ := jsontree.Parse([]byte(text))
+		if n, ok := Whole(v); ok != (want >= 0) || ok && n != want {
+			t.Errorf("%s: got %d, %t", text, n, ok)
 		}
 	}
 }

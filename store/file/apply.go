@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
@@ -35,8 +36,11 @@ func (s *Source) Apply(ctx context.Context, r history.Replacement) error {
 			return s.stream.write(r, edited(f.File, edit))
 		})
 	}
+	if id, _ := s.written(ctx); id == r.ID && id != uuid.Nil {
+		return s.settle(ctx)
+	}
 	return s.change(ctx, func(f *opened, c *content) error {
-		if s.holds(ctx, c, r) {
+		if s.InPlace() && c.history.Holds(r) { // while we waited our turn
 			return atomicfile.Settle(s.fs, s.target)
 		}
 		edit, err := c.edit(ctx, f.File, r)
@@ -61,18 +65,32 @@ func (s *Source) Apply(ctx context.Context, r history.Replacement) error {
 	})
 }
 
-// holds reports whether the file that Apply writes has r already.
-func (s *Source) holds(ctx context.Context, c *content, r history.Replacement) bool {
-	if s.InPlace() {
-		return c.history.Holds(r)
-	}
-	out, err := input{path: s.target}.open()
+// written returns the transaction whose checkpoint the target starts with, and
+// whether the target could be read.
+func (s *Source) written(ctx context.Context) (id uuid.UUID, known bool) {
+	f, err := input{path: s.target}.open()
 	if err != nil {
-		return false
+		return uuid.Nil, false
 	}
-	defer out.close()
-	c, err = load(ctx, out.File, nil)
-	return err == nil && c.history.Holds(r)
+	defer f.close()
+	c, err := load(ctx, f.File, s.last)
+	if err != nil {
+		return uuid.Nil, false
+	}
+	if s.InPlace() {
+		s.last = c
+	}
+	id, _ = c.history.Checkpoint()
+	return id, true
+}
+
+// settle finishes a change that an earlier run made. That is so even if this
+// one could not have made it: the folder may since have filled up.
+func (s *Source) settle(ctx context.Context) error {
+	if release, err := s.exclude(ctx); err == nil {
+		release() // which clears what that run left behind
+	}
+	return atomicfile.Settle(s.fs, s.target)
 }
 
 // change calls write with the input as it is now, while no other compactx can

@@ -22,8 +22,11 @@ func (s *Source) Restore(ctx context.Context, id uuid.UUID) error {
 	if !s.InPlace() {
 		return diag.New(diag.InvalidOption, "only a file can be restored, and only in place")
 	}
+	if first, known := s.written(ctx); known && first != id {
+		return s.settle(ctx)
+	}
 	return s.change(ctx, func(f *opened, c *content) error {
-		if first, ok := c.history.Checkpoint(); !ok || first != id {
+		if first, ok := c.history.Checkpoint(); !ok || first != id { // since the look above
 			return atomicfile.Settle(s.fs, s.target)
 		}
 		edit, err := s.reverse(id, f, c)

@@ -271,6 +271,8 @@ func TestOutputLeavesTheInputAlone(t *testing.T) {
 		if s.ID() != out || s.InPlace() || read(t, out) != written {
 			t.Errorf("ID %s, in place %t, or written twice", s.ID(), s.InPlace())
 		}
+		check(t, os.Remove(f.path))
+		check(t, s.Apply(t.Context(), r)) // it is done, whatever became of the input
 		result := f.sourceAt(out, Options{})
 		logtest.Expect(t, f.replaced(result), said(0, 2)...)
 		check(t, result.Restore(t.Context(), r.ID))

@@ -70,6 +70,12 @@ func TestWhatIsReadOnlyIsRefused(t *testing.T) {
 		check(t, os.Chmod(path, 0o700))
 	}
 	f.expectFile(f.original)
+
+	r := f.replacement(s, 2)
+	check(t, s.Apply(t.Context(), r))
+	check(t, os.Chmod(filepath.Dir(f.path), 0o500))
+	defer os.Chmod(filepath.Dir(f.path), 0o700) //nolint:errcheck // the clean-up would fail
+	check(t, s.Apply(t.Context(), r))           // recovery must not call it unwritten
 }
 
 func TestAFileHeldOpenForWritingIsRefused(t *testing.T) {
