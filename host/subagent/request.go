@@ -131,7 +131,7 @@ func (r *request) admit(record Record) (Restoration, error) {
 	case inbox == nil:
 		refusal = diag.New(diag.PendingInput, "its inbox cannot be verified")
 	case *inbox != Inbox{}:
-		refusal = diag.New(diag.PendingInput, "%d for its next turn, and %d for its next step", inbox.NextTurn, inbox.NextStep)
+		refusal = diag.New(diag.PendingInput, "%d in its inbox", inbox.NextTurn+inbox.NextStep)
 	}
 	child := Restoration{ID: r.Target, Parent: r.caller, Descriptor: descriptor}
 	if chosen != "" {
