@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -37,11 +38,10 @@ func (a *app) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			snapshot, err := src.Snapshot(cmd.Context())
+			h, err := sent(cmd.Context(), src)
 			if err != nil {
 				return err
 			}
-			h := snapshot.History
 			report := showReport{src.Kind(), h.Model, h.Window, h.Tokens(), h.Head, h.Messages}
 			if a.json {
 				return a.printJSON(report)
@@ -49,6 +49,14 @@ func (a *app) showCommand() *cobra.Command {
 			return report.print(a.stdout)
 		},
 	}
+}
+
+func sent(ctx context.Context, src source) (history.History, error) {
+	if f, ok := src.(fileSource); ok {
+		return f.Sent(ctx)
+	}
+	snapshot, err := src.Snapshot(ctx)
+	return snapshot.History, err
 }
 
 func (r showReport) print(out io.Writer) error {

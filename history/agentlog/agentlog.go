@@ -48,6 +48,21 @@ type Log interface {
 	Replaced(ctx context.Context, f File, visit func(history.Message)) error
 }
 
+// An Unsealed log has in its History, in place of an encrypted summary that its
+// program sends, the messages that the summary stands for.
+type Unsealed interface {
+	// Sent is the history with that summary.
+	Sent() history.History
+}
+
+// Sent returns the history as the log's program sends it.
+func Sent(l Log) history.History {
+	if u, ok := l.(Unsealed); ok {
+		return u.Sent()
+	}
+	return l.History()
+}
+
 // A File is the content of a log at one moment.
 type File struct {
 	Path string // absolute, with links resolved; empty for a stream
@@ -82,6 +97,9 @@ type Guard struct {
 	// Runs, for a program that gives no sign, reports whether a command line
 	// is that program's. The user can overrule it.
 	Runs func(args []string) bool
+	// Needed, if set, returns how many of the file's bytes other sessions have
+	// in their histories. No edit may keep fewer.
+	Needed func() int64
 }
 
 // A Holder is a process that had a session open at some time. A process with

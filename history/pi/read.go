@@ -191,17 +191,11 @@ func (l *log) edits(ctx context.Context, f agentlog.File) (map[string]jsontree.V
 	_, kept := l.cut()
 	edits := map[string]jsontree.Value{}
 	return edits, jsonl.Pick(ctx, f.Reader(), lines(l.path[kept:], edit), func(line jsonl.Line) jsontree.Value {
-		return detach(line.Get("replacement", "content"))
+		return jsonl.Detach(line.Get("replacement", "content"))
 	}, func(line jsonl.Line, content jsontree.Value) error {
 		edits[line.Get("targetId").Text()] = content
 		return nil
 	})
-}
-
-// detach returns a copy of v that outlives its line.
-func detach(v jsontree.Value) jsontree.Value {
-	v, _ = jsontree.Parse(slices.Clone(v.Raw())) // fails only if v is missing, and then stays so
-	return v
 }
 
 func lines(entries []entry, k kind) []int {

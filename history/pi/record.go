@@ -50,7 +50,7 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 	newID := l.ids()
 	c := compactionEntry{
 		Type: "compaction", ID: newID(), ParentID: l.entries[len(l.entries)-1].id,
-		Timestamp: l.after(now).UTC().Format("2006-01-02T15:04:05.000Z"),
+		Timestamp: jsonl.Timestamp(l.after(now)),
 		Summary:   r.Checkpoint, TokensBefore: r.TokensBefore, FromHook: true,
 	}
 	c.Details.Transaction = r.ID
@@ -94,7 +94,7 @@ func (l *log) appendCopies(ctx context.Context, f agentlog.File, records []byte,
 	}
 	originals := map[int]jsontree.Value{}
 	err = jsonl.Pick(ctx, f.Reader(), lines(tail, spoken), func(line jsonl.Line) jsontree.Value {
-		return detach(line.Value)
+		return jsonl.Detach(line.Value)
 	}, func(line jsonl.Line, v jsontree.Value) error {
 		originals[line.Number] = v
 		return nil

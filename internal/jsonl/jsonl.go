@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -77,6 +78,15 @@ func With(object jsontree.Value, members map[string][]byte) []byte {
 	}
 	return append(bytes.TrimSuffix(out, []byte{','}), '}')
 }
+
+// Detach returns a copy of v that outlives its line.
+func Detach(v jsontree.Value) jsontree.Value {
+	v, _ = jsontree.Parse(slices.Clone(v.Raw())) // fails only if v is missing, and then stays so
+	return v
+}
+
+// Timestamp writes a time as JavaScript does.
+func Timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
 // String returns text as JSON.
 func String(text string) []byte { return jsontree.AppendString(nil, text) }

@@ -36,8 +36,23 @@ func (s *Source) Restore(ctx context.Context, id uuid.UUID) error {
 		if err := s.claim(ctx, c); err != nil {
 			return err
 		}
+		if err := spares(c.log, edit); err != nil {
+			return err
+		}
 		return s.rewrite(f, c, edit)
 	})
+}
+
+// spares refuses an edit that would cut bytes from under another session.
+func spares(log agentlog.Log, edit agentlog.Edit) error {
+	if log == nil {
+		return nil
+	}
+	guard, err := log.Guard()
+	if err == nil && guard.Needed != nil && guard.Needed() > edit.Keep {
+		return diag.New(diag.UndoRefused, "another session was forked from this one after the compaction")
+	}
+	return err
 }
 
 // reverse returns the edit that takes transaction id out of f.

@@ -12,6 +12,8 @@ import (
 	"io"
 	"sync"
 
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/internal/atomicfile"
 	"github.com/compactx/compactx/txn"
 )
@@ -89,6 +91,20 @@ func (s *Source) Snapshot(ctx context.Context) (snapshot txn.Snapshot, err error
 		return nil
 	})
 	return snapshot, err
+}
+
+// Sent returns the history as its agent sends it. That is the snapshot's, unless
+// the snapshot has raw messages in place of an encrypted summary of them.
+func (s *Source) Sent(ctx context.Context) (sent history.History, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err = s.read(ctx, func(_ *opened, c *content) error {
+		if sent = c.history; c.log != nil {
+			sent = agentlog.Sent(c.log)
+		}
+		return nil
+	})
+	return sent, err
 }
 
 // Kind names the agent whose log the file is, or else the format of its

@@ -111,7 +111,7 @@ func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bo
 	if err != nil {
 		return err
 	}
-	h := log.History()
+	h := agentlog.Sent(log)
 	s.Model, s.Tokens, s.Window = cmp.Or(h.Model, s.Model), h.Tokens(), cmp.Or(h.Window, s.Window)
 	return nil
 }

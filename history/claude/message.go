@@ -1,0 +1,183 @@
+package claude
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/history/anthropic"
+	"github.com/compactx/compactx/internal/dialect"
+	"github.com/compactx/compactx/internal/jsontree"
+)
+
+var wire = anthropic.Format.(dialect.Format)
+
+// message reads a record that is sent.
+func message(r jsontree.Value) history.Message {
+	switch r.Get("type").Text() {
+	case "attachment":
+		return attachment(r)
+	case "system":
+		return history.Message{Role: history.User, Parts: injected(r.Get("content").Text())}
+	}
+	m, _ := wire.Read(r.Get("message")) // the first pass has checked it
+	m.Raw = nil
+	for i := range m.Parts {
+		part := &m.Parts[i]
+		if id, ok := history.CheckpointID(part.Text); ok && part.Kind == history.Checkpoint && r.Get(transactionMember).Is(id.String()) {
+			continue
+		}
+		if part.Kind == history.Checkpoint || part.Kind == history.Text && m.Role == history.User && !typed(r) {
+			part.Kind = history.Context
+		}
+	}
+	return m
+}
+
+// typed reports whether a record, or a queued prompt, came from the person. In
+// a sidechain it is another agent that gives the orders.
+func typed(r jsontree.Value) bool {
+	origin, mode := r.Get("origin", "kind"), r.Get("commandMode")
+	return !r.Get("isMeta").IsTrue() && !r.Get("isCompactSummary").IsTrue() && !r.Get("isSidechain").IsTrue() &&
+		!r.Get("rowSource").Is("harness") && (!origin.Exists() || origin.Is("human")) && (!mode.Exists() || mode.Is("prompt"))
+}
+
+func injected(text string) []history.Part {
+	if strings.TrimSpace(text) == "" {
+		return nil
+	}
+	return []history.Part{{Kind: history.Context, Text: text}}
+}
+
+// substance says where each type of attachment has its content. Earlier
+// releases store only that, and put words around it each time they send it.
+var substance = map[string][]string{
+	"queued_command":          {"prompt"},
+	"hook_additional_context": {"content"},
+	"edited_text_file":        {"snippet"},
+	"file":                    {"content", "file", "content"},
+	"directory":               {"content"},
+	"nested_memory":           {"content", "content"},
+	"selected_lines_in_ide":   {"content"},
+	"plan_file_reference":     {"planContent"},
+	"skill_listing":           {"content"},
+	"invoked_skills":          {"skills"},
+}
+
+// attached returns what an attachment gives the model, if anything.
+func attached(r jsontree.Value) jsontree.Value {
+	if rendered := r.Get("rendered"); rendered.Exists() {
+		return rendered
+	}
+	if path, ok := substance[r.Get("attachment", "type").Text()]; ok {
+		return r.Get("attachment").Get(path...)
+	}
+	return jsontree.Value{}
+}
+
+func attachment(r jsontree.Value) history.Message {
+	b := dialect.Builder{Role: history.System, Block: func(b *dialect.Builder, v jsontree.Value) {
+		if content := v.Get("content"); content.Exists() {
+			b.Content(content)
+			return
+		}
+		m, _ := wire.Decode(dialect.Plain(history.System, slices.Concat([]byte("["), v.Raw(), []byte("]"))))
+		for _, part := range m.Parts {
+			if part.Kind != history.Call && part.Kind != history.Result {
+				b.Add(part)
+			}
+		}
+	}}
+	b.Content(attached(r))
+	m := history.Message{Role: history.User, Parts: b.Message(r).Parts}
+	if a := r.Get("attachment"); a.Get("type").Is("queued_command") && typed(a) && typed(r) {
+		m.Parts = markPrompt(m.Parts, a.Get("prompt"))
+	} else if r.Get("renderedRole").Is("system") {
+		m.Role = history.System
+	}
+	return m
+}
+
+// markPrompt finds, in the harness's words, what the person typed while the
+// agent was working.
+func markPrompt(parts []history.Part, prompt jsontree.Value) []history.Part {
+	texts := []string{prompt.Text()}
+	for block := range prompt.Items() {
+		texts = append(texts, block.Get("text").Text())
+	}
+	for _, text := range texts {
+		i := slices.IndexFunc(parts, func(p history.Part) bool { return p.Kind == history.Context && strings.Contains(p.Text, text) })
+		if _, pasted := history.CheckpointID(text); text != "" && i >= 0 && !pasted {
+			before, after, _ := strings.Cut(parts[i].Text, text)
+			parts = slices.Replace(parts, i, i+1, slices.Concat(injected(before), history.UserParts(text), injected(after))...)
+		}
+	}
+	return parts
+}
+
+// A turn is a message and the records that it is made of.
+type turn struct {
+	history.Message
+	records []*record
+}
+
+func (t *turn) add(r *record, m history.Message) {
+	if len(m.Parts) > 0 {
+		t.Role, t.Parts, t.records = m.Role, append(t.Parts, m.Parts...), append(t.records, r)
+	}
+}
+
+// exchanges divides records where a new reply starts. The blocks of one reply
+// may have results between them, but no prompt.
+func exchanges(records []*record) (all [][]*record) {
+	start, open := 0, ""
+	for i, r := range records {
+		if r.kind == reply && (r.reply == "" || r.reply != open) {
+			all, start, open = append(all, records[start:i]), i, r.reply
+		} else if r.kind == prompt && len(r.calls) == 0 {
+			open = ""
+		}
+	}
+	return append(all, records[start:])
+}
+
+// arrange returns the messages of an exchange: the reply, its results, and then
+// the rest. Like Claude Code, it drops what a provider would reject: a result
+// with no call, a reply that only thinks, and calls that were never answered,
+// unless the session stopped there.
+func arrange(exchange []*record, content map[int]history.Message, last bool) []turn {
+	waiting, answered := map[string]bool{}, map[string]bool{}
+	var said, results turn
+	var rest []turn
+	for _, r := range exchange {
+		m := content[r.line]
+		if r.kind == reply {
+			for _, call := range r.calls {
+				waiting[call] = true
+			}
+			continue
+		}
+		m.Parts = slices.DeleteFunc(m.Parts, func(p history.Part) bool { return p.Kind == history.Result && !waiting[p.CallID] })
+		if m.Has(history.Result) {
+			results.add(r, m)
+			for _, call := range r.calls {
+				answered[call], waiting[call] = true, false
+			}
+		} else if len(m.Parts) > 0 {
+			rest, last = append(rest, turn{m, []*record{r}}), last && r.kind != prompt
+		}
+	}
+	for _, r := range exchange {
+		if r.kind == reply && (last || len(r.calls) == 0 || slices.ContainsFunc(r.calls, func(call string) bool { return answered[call] })) {
+			said.add(r, content[r.line])
+		}
+	}
+	if !slices.ContainsFunc(said.Parts, speaks) {
+		said = turn{}
+	}
+	return slices.DeleteFunc(append([]turn{said, results}, rest...), func(t turn) bool { return len(t.Parts) == 0 })
+}
+
+func speaks(p history.Part) bool {
+	return p.Kind != history.Reasoning && p.Kind != history.SealedReasoning && (p.Kind != history.Text || strings.TrimSpace(p.Text) != "")
+}

@@ -1,0 +1,242 @@
+package claude
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/jsonl"
+)
+
+// maxGap is how much older, in milliseconds, a record may be that Claude Code
+// takes in place of a missing parent.
+const maxGap = 5000
+
+// A tree is the records of one conversation.
+type tree struct {
+	records []*record // in the file's order
+	byID    map[string]*record
+	torn    []jsonl.Line
+
+	last  *record             // the last boundary
+	moved map[*record]*record // to the parents that it gives them
+	end   *record             // the last record that it preserves
+	byAge []*record           // made at the first gap
+}
+
+// A choice is a last-prompt record, which names the branch to resume.
+type choice struct {
+	line     int
+	leaf     string
+	explicit bool // the person went back to it
+}
+
+// newTree leaves out a boundary that a crash parted from its summary. Claude
+// Code may take it for a compaction that kept nothing, but a later one mends that.
+func newTree(records []*record, torn []jsonl.Line) *tree {
+	t := &tree{byID: make(map[string]*record, len(records)), torn: torn, moved: map[*record]*record{}}
+	for _, r := range records {
+		t.byID[r.id] = r
+	}
+	finished := map[*record]bool{}
+	for _, r := range records {
+		if parent := t.byID[r.parent]; parent != nil && parent.kind == boundary {
+			finished[parent] = true
+		}
+	}
+	t.records = slices.DeleteFunc(records, func(r *record) bool { return t.byID[r.id] != r || r.kind == boundary && !finished[r] })
+	for _, r := range t.records {
+		if r.kind == boundary {
+			t.last = r
+		}
+	}
+	if t.last != nil {
+		t.splice(t.last.cut)
+	}
+	return t
+}
+
+// splice puts the preserved records after their anchor.
+func (t *tree) splice(c *cut) {
+	anchor, preserved := t.byID[c.anchor], t.preserved(c)
+	if anchor == nil || len(preserved) == 0 {
+		return
+	}
+	t.end = preserved[len(preserved)-1]
+	for _, r := range t.records {
+		if r.parent == anchor.id {
+			t.moved[r] = t.end
+		}
+	}
+	for _, r := range preserved {
+		t.moved[r], anchor = anchor, r
+	}
+}
+
+// preserved returns none if one is missing, as Claude Code does.
+func (t *tree) preserved(c *cut) (records []*record) {
+	for _, id := range c.preserved {
+		records = append(records, t.byID[id])
+	}
+	for r := t.byID[c.tail]; r != nil; r = t.byID[r.parent] {
+		if records = append(records, r); r.id == c.head {
+			slices.Reverse(records)
+			break
+		}
+		if t.byID[r.parent] == nil || len(records) > len(t.byID) {
+			return nil
+		}
+	}
+	if slices.Contains(records, nil) {
+		return nil
+	}
+	return records
+}
+
+// chain returns the records that are resumed: those that lead to the last one
+// written, unless the choice is of another branch.
+func (t *tree) chain(c choice) ([]*record, error) {
+	var latest *record
+	for _, r := range t.records {
+		if r.kind != link {
+			latest = r
+		}
+	}
+	chosen := t.byID[c.leaf]
+	switch {
+	case latest == nil:
+		return nil, nil
+	case t.last != nil && t.last.line > c.line:
+		chosen = nil
+	case c.explicit && latest.line < c.line && (chosen != nil || c.leaf == ""):
+		return t.walk(chosen)
+	}
+	chain, err := t.walk(latest)
+	if chosen == nil || slices.Contains(chain, chosen) {
+		return chain, err
+	}
+	return t.walk(chosen)
+}
+
+// walk returns the chain that ends at leaf.
+func (t *tree) walk(leaf *record) (chain []*record, err error) {
+	if t.end != nil && leaf != nil && leaf.id == t.last.cut.anchor {
+		leaf = t.end
+	}
+	seen := map[*record]bool{}
+	for r := leaf; r != nil; {
+		if seen[r] {
+			return nil, diag.New(diag.InputMalformed, "line %d: a record that is its own ancestor", r.line)
+		}
+		seen[r], chain = true, append(chain, r)
+		if r.kind == boundary {
+			break
+		}
+		parent := cmp.Or(t.moved[r], t.byID[r.parent])
+		if parent == nil && r.parent != "" {
+			if parent = t.justBefore(r, seen); parent == nil && len(t.torn) > 0 && t.torn[0].Number < r.line {
+				return nil, diag.New(diag.InputMalformed, "line %d is cut short, and line %d has lost its parent", t.torn[0].Number, r.line)
+			}
+		}
+		r = parent
+	}
+	slices.Reverse(chain)
+	return chain, nil
+}
+
+// justBefore returns the record that bridges a gap above r, if there is one.
+func (t *tree) justBefore(r *record, seen map[*record]bool) *record {
+	order := func(a, b *record) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.line, b.line)) }
+	if t.byAge == nil {
+		t.byAge = slices.SortedFunc(slices.Values(t.records), order)
+	}
+	end, _ := slices.BinarySearchFunc(t.byAge, r, order)
+	for _, earlier := range slices.Backward(t.byAge[:end]) {
+		if earlier.at == 0 || r.at-earlier.at > maxGap {
+			break
+		}
+		if !seen[earlier] && earlier.kind != link {
+			return earlier
+		}
+	}
+	return nil
+}
+
+// withStrays adds to a chain what its replies have on side branches. Calls made
+// at once each have their own result as a child, and a chain passes only one.
+// It looks only at records after the given line.
+func (t *tree) withStrays(chain []*record, after int) []*record {
+	type place struct {
+		index int    // of the record on the chain that it follows
+		reply string // the last one so far
+		stray bool
+	}
+	var (
+		places   = make(map[*record]place, len(chain))
+		callers  = map[string]place{}
+		answered = map[[2]string]bool{} // by reply and call
+		strays   = map[int][]*record{}
+	)
+	put := func(r *record, p place) {
+		places[r] = p
+		for _, call := range r.calls {
+			if r.kind == reply {
+				callers[call] = p
+			} else {
+				answered[[2]string{p.reply, call}] = true
+			}
+		}
+	}
+	var p place
+	for i, r := range chain {
+		if p.index = i; r.kind == reply {
+			p.reply = cmp.Or(r.reply, r.id)
+		}
+		put(r, p)
+	}
+	for _, r := range t.records {
+		if _, placed := places[r]; placed || r.line <= after {
+			continue
+		}
+		parent := t.byID[r.parent]
+		p, ok := places[parent]
+		switch {
+		case r.kind == reply:
+			ok = ok && r.reply != "" && r.reply == p.reply
+		case len(r.calls) > 0:
+			if !ok || !slices.Contains(parent.calls, r.calls[0]) {
+				p, ok = callers[r.calls[0]]
+			}
+			ok = ok && !answered[[2]string{p.reply, r.calls[0]}]
+		default:
+			ok = ok && p.stray && r.kind != prompt
+		}
+		if ok {
+			p.stray = true
+			put(r, p)
+			strays[p.index] = append(strays[p.index], r)
+		}
+	}
+	all := make([]*record, 0, len(places))
+	for i, r := range chain {
+		all = append(append(all, r), strays[i]...)
+	}
+	return all
+}
+
+// ancestry returns every record that has led to leaf, through all boundaries.
+func (t *tree) ancestry(leaf *record) []*record {
+	seen := map[*record]bool{}
+	climb := func(r *record) {
+		for ; r != nil && !seen[r]; r = t.byID[r.parent] {
+			seen[r] = true
+		}
+	}
+	climb(leaf)
+	for i, r := range t.records {
+		if r.kind == boundary && i > 0 {
+			climb(cmp.Or(t.byID[r.cut.oldLeaf], t.records[i-1]))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(t.records), func(r *record) bool { return !seen[r] })
+}

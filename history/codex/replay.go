@@ -1,0 +1,107 @@
+package codex
+
+import "slices"
+
+const (
+	// MaxUnsealedBytes bounds the raw items that stand in for encrypted summaries.
+	MaxUnsealedBytes = 32 << 20
+	// earlyPromptBytes is about the 20,000 tokens of prompts that Codex keeps
+	// before a summary that has no replacement history.
+	earlyPromptBytes = 80_000
+)
+
+// withoutRollbacks takes out the turns that were rolled back, with whatever
+// prepared each and any compaction since.
+func withoutRollbacks(events []event) (kept []event) {
+	var prompts []int // in kept
+	for _, e := range events {
+		if e.kind == added && e.items[0].class == prompt {
+			prompts = append(prompts, len(kept))
+		}
+		if e.kind != rolledBack {
+			kept = append(kept, e)
+		} else if e.turns > 0 && len(prompts) > 0 {
+			left := max(0, len(prompts)-e.turns)
+			kept, prompts = kept[:turnStart(kept, prompts[left], left == 0)], prompts[:left]
+		}
+	}
+	return kept
+}
+
+// turnStart returns the first event of the turn whose prompt is at the given
+// place. What was injected before the first prompt belongs to no turn.
+func turnStart(events []event, at int, first bool) int {
+	if first {
+		return at
+	}
+	start, inTurn := at, true
+	for i, e := range slices.Backward(events[:at]) {
+		switch {
+		case e.kind == added && e.items[0].class != injected, e.kind != added && !inTurn:
+			return start
+		case e.kind == started:
+			start, inTurn = i, false
+		case e.kind == added && start == i+1:
+			start = i
+		}
+	}
+	return start
+}
+
+// A state is a thread after some of its events.
+type state struct {
+	sent []item
+	// readable is sent, but with the raw items in place of an encrypted summary
+	// of them. If some are gone, the summary stays, and the rest follow it.
+	readable []item
+	whole    bool   // nothing is missing before readable
+	logged   []item // every item that has a record of its own
+}
+
+func (s *state) apply(e event) {
+	items := slices.DeleteFunc(slices.Clone(e.items), func(it item) bool { return it.class == unsent })
+	switch e.kind {
+	case added:
+		s.sent, s.readable = append(s.sent, items...), append(s.readable, items...)
+		s.logged = append(s.logged, items...)
+	case compacted:
+		if e.early {
+			items = append(recentPrompts(s.sent), items...)
+		}
+		s.sent, s.readable, s.whole = items, s.unseal(items), true
+	}
+}
+
+func recentPrompts(items []item) (prompts []item) {
+	room := earlyPromptBytes
+	for _, it := range slices.Backward(items) {
+		if it.class == prompt && room > 0 {
+			prompts, room = append(prompts, it), room-it.size
+		}
+	}
+	slices.Reverse(prompts)
+	return prompts
+}
+
+// unseal returns what is readable once items have replaced the history.
+func (s *state) unseal(items []item) []item {
+	at := slices.IndexFunc(items, func(it item) bool { return it.class == sealed })
+	size, worked, known := 0, false, map[uint64]bool{}
+	for _, it := range s.readable {
+		size, worked, known[it.sum] = size+it.size, worked || it.class == produced, true
+	}
+	// A summary that we kept in a tail stands for no more than it did before.
+	if at < 0 || items[0].ours || !worked || size > MaxUnsealedBytes {
+		return slices.Clone(items)
+	}
+	readable := s.readable
+	if !s.whole {
+		readable = slices.Concat(items[at:at+1], readable)
+	}
+	for _, it := range items {
+		if it.class != sealed && !known[it.sum] {
+			readable = append(readable, it)
+		}
+	}
+	return readable
+}
