@@ -137,7 +137,8 @@ func (c *journalCheck) queries() {
 	all = slices.DeleteFunc(all, func(m marker.Marker) bool { return m.Source != first && m.Source != second })
 	c.same(all, err, marker.Query{}, "two sources", []marker.Marker{a[0], b[0], a[4], b[4], a[5]})
 
-	for range c.journal.Read(c.ctx, marker.Query{Source: first}) {
+	for _, err := range c.journal.Read(c.ctx, marker.Query{Source: first}) {
+		c.succeeded(err, "Read")
 		break
 	}
 	c.selects(marker.Query{Source: second}, "a source, after a read that stopped early", b)

@@ -168,12 +168,6 @@ func (s Suite) unreached(stage *sim.Stage) (missed []string) {
 		missed = append(missed, absent(sourceCodes, stage.Codes, "the diagnostic")...)
 		missed = append(missed, absent(paths, stage.Paths, "the path")...)
 	}
-	if os.Getenv("COUNTS") != "" {
-		for c, n := range stage.Codes {
-			fmt.Print(string(c), "=", n, " ")
-		}
-		fmt.Println(stage.Transitions, stage.Paths)
-	}
 	return missed
 }
 

@@ -71,7 +71,7 @@ func request(outputCap int) txn.Request {
 }
 
 // patience is how long a summariser may take to give up on a call.
-const patience = 5 * time.Second
+const patience = 3 * time.Second
 
 // CheckClient returns all that a summariser gets wrong when its HTTP provider
 // fails, or nil: a retry of its own, a failure with the wrong name, a quote of
@@ -117,7 +117,7 @@ var errOutlasted = errors.New("the call outlasted its context")
 // callOnce makes a call to a new server. With no handler, the server stays
 // silent and the call is cancelled.
 func callOnce(ctx context.Context, connect func(string) (txn.Summarizer, error), serve http.HandlerFunc) (reply txn.Reply, requests int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, 10*patience)
 	defer cancel()
 	var posts atomic.Int32
 	var outlasted atomic.Bool

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,8 +111,8 @@ func (p *process) stored(m marker.Marker) {
 		line += " " + string(m.Outcome.Code)
 		p.Codes[m.Outcome.Code]++
 	}
-	for i := len(p.model.Markers) - 1; i >= 0; i-- {
-		if before := p.model.Markers[i]; before.Txn == m.Txn {
+	for _, before := range slices.Backward(p.model.Markers) {
+		if before.Txn == m.Txn {
 			p.Transitions[fsm.Transition{From: before.State, Event: m.Event, To: m.State}]++
 			break
 		}

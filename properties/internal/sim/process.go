@@ -85,12 +85,22 @@ func (p *process) start(work func(context.Context) (txn.Result, error)) {
 	ctx, cancel := context.WithCancel(context.Background())
 	p.cancel = cancel
 	go func() {
-		result, err := work(ctx)
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.exited, p.result, p.failure = true, result, err
+		var result txn.Result
+		var err error
+		defer func() {
+			// Plan and Sweep hold no bracket open, so they may let a panic through.
+			if value := recover(); value == errPanic { //nolint:errorlint // it is never wrapped
+				err = diag.Of(errPanic)
+			} else if value != nil {
+				panic(value)
+			}
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.exited, p.result, p.failure = true, result, err
+		}()
+		result, err = work(ctx)
 	}()
-	p.world.rest()
+	p.rest()
 }
 
 // rest waits until no goroutine of the engine can go on, and takes stock.

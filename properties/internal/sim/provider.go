@@ -132,11 +132,11 @@ func (p *process) reply(req txn.Request, kind string) (txn.Reply, error) {
 	}
 	text := strings.Repeat(" and", words)
 	if p.Summarizer != nil && words == 0 {
-		var real txn.Reply
-		if err := p.outside(func(ctx context.Context) (err error) { real, err = p.Summarizer.Summarize(ctx, req); return err }); err != nil {
-			return real, err
+		var own txn.Reply
+		if err := p.outside(func(ctx context.Context) (err error) { own, err = p.Summarizer.Summarize(ctx, req); return err }); err != nil {
+			return own, err
 		}
-		text, finish = " "+real.Text, cmp.Or(finish, real.Finish)
+		text, finish = " "+own.Text, cmp.Or(finish, own.Finish)
 	}
 	return txn.Reply{Text: p.model.Summarise(p.run, req, spoiled) + text, Finish: cmp.Or(finish, marker.FinishStop), Usage: usage}, nil
 }
