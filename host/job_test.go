@@ -106,7 +106,7 @@ func TestAJobHoldsOnlyCatalogueCodes(t *testing.T) {
 }
 
 func TestAPanicInTheHostsCodeFailsOnlyTheJob(t *testing.T) {
-	slowly(t, func(t *testing.T, r *rig) {
+	slowly(t, func(_ *testing.T, r *rig) {
 		r.VisibleHistory = func(context.Context) (bool, error) { panic("oops") }
 		r.start(host.Demand{})
 		r.wantJob(host.Failed, diag.Internal)

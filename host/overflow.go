@@ -111,24 +111,36 @@ func (o *operation) noteProgress(v view) {
 
 // Overflow finds in err a provider's refusal of a request as too large: by
 // [diag.ContextOverflow] or [diag.BodyTooLarge] in its chain, or by the
-// provider's answer, which SDKs quote in their errors. A [txn.Summarizer] that
-// is built on an SDK returns the refusal, so that the engine can adapt.
+// provider's answer, if an SDK's error has it. A [txn.Summarizer] that is built
+// on an SDK returns the refusal, so that the engine can adapt.
 func Overflow(err error) (*txn.CallError, bool) {
 	if err == nil {
 		return nil, false
 	}
 	refusal := &txn.CallError{Err: diag.Of(err)}
-	if !errors.As(err, &refusal) && refusal.Err.Code == diag.Internal {
-		text := err.Error()
-		refusal = wire.Classify(http.StatusBadRequest, nil, []byte(text))
-		// Where there is JSON, only its error counts: the rest may echo the history.
-		if start, end := strings.Index(text, "{"), strings.LastIndex(text, "}"); 0 <= start && start < end {
-			if refusal = wire.Classify(http.StatusBadRequest, nil, []byte(text[start:end+1])); !tooLarge(refusal) {
-				refusal = wire.Classify(http.StatusBadRequest, nil, []byte(text[:start]+text[end+1:]))
-			}
+	if errors.As(err, &refusal) || refusal.Err.Code != diag.Internal {
+		return refusal, tooLarge(refusal)
+	}
+	for _, answer := range answersIn(err) {
+		if refusal := wire.Classify(http.StatusBadRequest, nil, []byte(answer)); tooLarge(refusal) {
+			return refusal, true
 		}
 	}
-	return refusal, tooLarge(refusal)
+	return nil, false
+}
+
+// answersIn returns what in err may be a provider's answer. JSON is kept apart
+// from other text, as only its error counts: the rest may echo the history.
+func answersIn(err error) (answers []string) {
+	var sdk interface{ RawJSON() string } // OpenAI's keeps the answer out of its text
+	if errors.As(err, &sdk) {
+		answers = append(answers, sdk.RawJSON())
+	}
+	text := err.Error()
+	if start, end := strings.Index(text, "{"), strings.LastIndex(text, "}"); 0 <= start && start < end {
+		return append(answers, text[start:end+1], text[:start]+text[end+1:])
+	}
+	return append(answers, text)
 }
 
 func tooLarge(refusal *txn.CallError) bool {

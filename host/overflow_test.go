@@ -11,6 +11,13 @@ import (
 	"github.com/compactx/compactx/txn"
 )
 
+// An sdkError keeps the provider's answer out of its text.
+type sdkError string
+
+func (sdkError) Error() string { return "API error: 400 Bad Request" }
+
+func (e sdkError) RawJSON() string { return string(e) }
+
 func TestOnlyAnOverflowIsRecoveredFrom(t *testing.T) {
 	const post = `POST "http://127.0.0.1/v1/chat/completions": `
 	for err, isOverflow := range map[error]bool{
@@ -23,8 +30,10 @@ func TestOnlyAnOverflowIsRecoveredFrom(t *testing.T) {
 		errors.New(post + `400 Bad Request {"error":{"message":"bad role"},"input":"my prompt is too long"}`):     false,
 		errors.New(post + `404 Not Found`):                                                                        false,
 		errors.New(post + `429 Too Many Requests {"error":{"message":"slow down","code":"rate_limit_exceeded"}}`): false,
-		diag.ProviderTimeout: false,
-		nil:                  false,
+		fmt.Errorf("turn: %w", sdkError(`{"code":"context_length_exceeded"}`)):                                    true,
+		sdkError(`{"code":"invalid_value"}`):                                                                      false,
+		diag.ProviderTimeout:                                                                                      false,
+		nil:                                                                                                       false,
 	} {
 		r := newRig(t, host.Config{}, 5000)
 		want := err

@@ -12,7 +12,7 @@ const (
 	minPruneBytes    = 256
 )
 
-// NoRetry, as [Policy.OverflowRetries], leaves every overflow to the caller.
+// NoRetry is the [Policy.OverflowRetries] that leaves every overflow to the caller.
 const NoRetry = -1
 
 // A Policy says when and how a model's histories are compacted. The zero value

@@ -14,7 +14,7 @@ const (
 	// leadShare is the share of the window before the trigger at which a summary
 	// is prepared. What is appended meanwhile becomes the tail, so a longer lead
 	// gives the model more time, and compacts more often.
-	leadShare = 0.25
+	leadShare = 0.2
 	// tailShare is as much of the room for a tail as the lead may take. The
 	// rest is for the message that passes the trigger.
 	tailShare = 0.6

@@ -16,7 +16,7 @@ import (
 
 // preparing returns a rig whose first request has started a summary.
 func preparing(t *testing.T, change func(*rig)) *rig {
-	r := newRig(t, host.Config{Policy: host.Policy{Prepare: true}}, 6500)
+	r := newRig(t, host.Config{Policy: host.Policy{Prepare: true}}, 6600)
 	r.model.delay, r.model.window = slow, 4*window
 	r.change(func(h *history.History) { h.Window = window })
 	if change != nil {
@@ -117,8 +117,8 @@ func TestPreparationEndsWithItsProofOrItsAgent(t *testing.T) {
 
 // A bill is what compaction cost an agent.
 type bill struct {
-	pause               time.Duration
-	tokens, compactions int
+	pause                      time.Duration
+	read, written, compactions int
 }
 
 // work runs an agent whose turns take 5 s and add 1% to 4% of its window, on a
@@ -145,11 +145,11 @@ func work(t *testing.T, window, head int, prepare bool) (b bill) {
 		}
 		for _, m := range r.markers() {
 			if m.Event == fsm.Dispatch {
-				b.tokens += m.Call.Input.Tokens
+				b.read += m.Call.Input.Tokens
 			}
 		}
 		for _, req := range r.model.calls() {
-			b.tokens += req.AimTokens
+			b.written += req.AimTokens
 		}
 	})
 	return b
@@ -158,10 +158,10 @@ func work(t *testing.T, window, head int, prepare bool) (b bill) {
 func TestPreparationRemovesThePause(t *testing.T) {
 	for _, c := range []struct{ window, head int }{{32_000, 1000}, {32_000, 8000}, {64_000, 10_000}} {
 		without, with := work(t, c.window, c.head, false), work(t, c.window, c.head, true)
-		ratio := float64(with.tokens) / float64(without.tokens)
-		t.Logf("window %d, head %d: paused %v in %d compactions; prepared, %v in %d, for %.2fx the tokens",
-			c.window, c.head, without.pause, without.compactions, with.pause, with.compactions, ratio)
-		if without.compactions < 10 || with.pause*100 >= without.pause || ratio > 1.25 {
+		read, written := float64(with.read)/float64(without.read), float64(with.written)/float64(without.written)
+		t.Logf("window %d, head %d: paused %v in %d compactions; prepared, %v in %d, for %.2fx the tokens read and %.2fx those written",
+			c.window, c.head, without.pause, without.compactions, with.pause, with.compactions, read, written)
+		if without.compactions < 10 || with.pause*100 >= without.pause || max(read, written) > 1.25 {
 			t.Error("want under 1% of the pause, for at most 1.25x the tokens")
 		}
 	}

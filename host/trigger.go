@@ -82,7 +82,7 @@ func (a Agent) BeforeRequest(ctx context.Context) (Request, error) {
 func (o *operation) notePressure(ctx context.Context, v view) {
 	o.mu.Lock()
 	warned := o.warned
-	o.warned = v.pressed()
+	o.warned, o.headReported = v.pressed(), o.headReported && v.pressed()
 	o.mu.Unlock()
 	if v.pressed() && !warned {
 		o.warn(ctx, "context under pressure", "tokens", v.size.Tokens, "window", v.room.Tokens, "bytes", v.size.Bytes)

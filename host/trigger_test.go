@@ -236,7 +236,7 @@ func TestAFailureThatMayPassIsTriedAgainAfterAMinute(t *testing.T) {
 		if r.before(); r.compacted() {
 			t.Fatal("it was tried again at once")
 		}
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if r.before(); !r.compacted() {
 			t.Error("it was not tried again")
 		}
