@@ -78,6 +78,7 @@ type collector struct {
 
 	// text is still escaped, as a surrogate pair may be split between events.
 	text            []byte
+	itemStart       int // in text, of the item of Responses that is being streamed
 	finish          marker.Finish
 	called, refused bool
 	done            bool // the last event has come

@@ -40,6 +40,12 @@ func absorbResponses(c *collector, v jsontree.Value) bool {
 		c.refused = true
 	case "response.output_item.added":
 		c.called = c.called || isCall(v.Get("item"))
+	case "response.output_item.done":
+		// It repeats its deltas, but some servers send none, and no output at the end.
+		if len(c.text) == c.itemStart {
+			responseItem(c, v.Get("item"))
+		}
+		c.itemStart = len(c.text)
 	case "response.completed":
 		responseEnded(c, v.Get("response"), "completed")
 	case "response.incomplete":
@@ -57,6 +63,19 @@ func absorbResponses(c *collector, v jsontree.Value) bool {
 
 func isCall(item jsontree.Value) bool {
 	return strings.HasSuffix(item.Get("type").Text(), "_call") || item.Get("type").Is("mcp_approval_request")
+}
+
+func responseItem(c *collector, item jsontree.Value) {
+	c.called = c.called || isCall(item)
+	if item.Get("status").Is("incomplete") {
+		c.finished(marker.FinishLength)
+	}
+	for block := range item.Get("content").Items() {
+		c.refused = c.refused || block.Get("type").Is("refusal")
+		if block.Get("type").Is("output_text") {
+			c.write(block.Get("text"))
+		}
+	}
 }
 
 // responseEnded takes a whole response, and the status that its event implies.
@@ -83,16 +102,7 @@ func responseEnded(c *collector, response jsontree.Value, implied string) {
 	streamed := c.text
 	c.text = nil
 	for item := range response.Get("output").Items() {
-		c.called = c.called || isCall(item)
-		if item.Get("status").Is("incomplete") {
-			c.finished(marker.FinishLength)
-		}
-		for block := range item.Get("content").Items() {
-			c.refused = c.refused || block.Get("type").Is("refusal")
-			if block.Get("type").Is("output_text") {
-				c.write(block.Get("text"))
-			}
-		}
+		responseItem(c, item)
 	}
 	if len(c.text) == 0 {
 		c.text = streamed
