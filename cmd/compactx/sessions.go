@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/compactx/compactx/history/agentlog"
-	"github.com/compactx/compactx/internal/tokens"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/store/file"
 )
@@ -34,7 +33,6 @@ characters.`,
 		Example: `  compactx sessions | head`,
 		Args:    checked(cobra.NoArgs),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			go tokens.Load()
 			sessions, err := file.Sessions(cmd.Context(), a.home())
 			if err != nil {
 				return err

@@ -121,7 +121,7 @@ func window(text []byte, model string) (tokens int) {
 // Resume opens DSH's web app, which lists the session. It cannot be given a
 // file, so a copy has no command.
 func (l *log) Resume(path string) agentlog.Command {
-	if path != l.path {
+	if _, named := formatOf(path); !named || path != l.path {
 		return agentlog.Command{}
 	}
 	return agentlog.Command{Dir: l.cwd, Args: []string{"dsh", "web"}}

@@ -41,6 +41,9 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 	info := agentlog.Info{ID: header.Text("id"), Project: header.Text("cwd")}
 	tail, err := jsonl.Tail(f.Data, f.Size)
 	for last := range jsonl.Backward(tail) {
+		if t := last.Get("type"); t.Is("thinking_level_change") || t.Is("session_info") || t.Is("label") {
+			continue
+		}
 		if m := last.Get("message"); m.Get("role").Is("assistant") && sent(last) {
 			info.Model = m.Get("model").Text()
 			for _, kind := range [...]string{"input", "output", "cacheRead", "cacheWrite"} {

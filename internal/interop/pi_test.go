@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"testing"
 
+	"github.com/compactx/compactx/internal/logtest"
 	"github.com/compactx/compactx/internal/mockprovider"
 )
 
@@ -36,4 +39,24 @@ func init() {
 			return view{allText(messages), length(messages) - 2} // the system prompt and the probe
 		},
 	})
+}
+
+func TestPiSendsNoSignedThinkingAfterACheckpoint(t *testing.T) {
+	logtest.Outside(t, "COMPACTX_TEST_RIGS")
+	b := newBox(t)
+	drive := func(session, step string) []byte {
+		requests := b.boxed("XARGS=--provider mocka --model mock-a", "node", b.rig("agents/drive.mjs"), "pi", session, step)
+		return requests[len(requests)-1].body.Raw()
+	}
+	signed := func(body []byte) bool { return strings.Contains(string(body), `"signature"`) }
+	if !signed(drive("-", "grow:3")) {
+		t.Fatal("the session has no signed thinking")
+	}
+	path := b.compactx("sessions").Get("sessions").First().Get("path").Text()
+	b.compactx("compact", path, "--in-place", "--closed", "--target-window", "200000", "--keep-tokens", "14000")
+	shown, body := b.compactx("show", path), drive(path, "PROBE")
+	expectSent(t, shown, view{allText(b.parse(body)), -1})
+	if err := mockprovider.Accept(mockprovider.Anthropic, body, 0); err != nil || signed(body) || !strings.Contains(string(body), `"tool_use"`) {
+		t.Errorf("the tail has no calls, still has its thinking, or is refused: %v", err)
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/agentlog"
 )
 
@@ -26,7 +27,7 @@ type Session struct {
 	Modified time.Time `json:"modified"`
 	Model    string    `json:"model,omitzero"`
 	// Tokens is the size of the history: as its provider last reported it or,
-	// if it has changed since, an estimate.
+	// if it has changed since, a rough estimate.
 	Tokens int `json:"tokens"`
 	Window int `json:"window,omitzero"` // if the log says
 	// Problem says why the log could not be read, if it could not.
@@ -112,6 +113,20 @@ func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bo
 		return err
 	}
 	h := agentlog.Sent(log)
-	s.Model, s.Tokens, s.Window = cmp.Or(h.Model, s.Model), h.Tokens(), cmp.Or(h.Window, s.Window)
+	s.Model, s.Tokens, s.Window = cmp.Or(h.Model, s.Model), roughTokens(h), cmp.Or(h.Window, s.Window)
 	return nil
+}
+
+// roughTokens is good enough for a list, in which sampling each history with a
+// tokenizer would take most of the time.
+func roughTokens(h history.History) int {
+	const bytesPerToken = 3.7 // between prose and code
+	size, fixed := len(h.Tools), 0
+	for _, m := range slices.Concat(h.Head, h.Messages) {
+		fixed += history.MessageTokens
+		for _, part := range m.Parts {
+			size, fixed = size+len(part.Text), fixed+part.FixedTokens()
+		}
+	}
+	return fixed + int(float64(size)/bytesPerToken)
 }
