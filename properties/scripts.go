@@ -70,7 +70,7 @@ var rareStarts = evenly([]string{
 	"compact -proof=other-source", "compact -proof=other-account", "compact -consent=spent", "compact -consent=other-model",
 	"append unfinished:1 say:15 say:15\ncompact -consent=given", "clear checkpoint:1 ask:30\nundo", "compact\nfinish\nedit -1\nundo",
 	"compact\nuntil apply\nfail refused", "compact\nuntil apply\ncrash\nrecover\nuntil read\nnext\nfail garbled",
-	"compact\nuntil read\ncompact", "compact\nuntil snapshot\nfail lost", "compact\nuntil apply\nedit 0",
+	"compact\nuntil snapshot\nrevoke", "compact\nuntil read\ncompact", "compact\nuntil snapshot\nfail lost", "compact\nuntil apply\nedit 0",
 	"compact\nuntil wrote:finalize\nanswer ok\nuntil wrote:settle\nrevoke",
 })
 
