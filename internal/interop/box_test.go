@@ -110,9 +110,15 @@ func (b box) compactx(args ...string) jsontree.Value {
 
 // boxed runs a command beside the mock that Claude Code, Codex and pi share.
 // The command may start with settings of that mock, such as WINDOW=1000.
-func (b box) boxed(command ...string) (requests []request) {
+func (b box) boxed(command ...string) []request {
 	b.Helper()
 	b.run(b.rig("agents/box.sh"), append([]string{b.dir}, command...)...)
+	return b.requests()
+}
+
+// requests returns those that the shared mock has logged, and empties its log.
+func (b box) requests() (requests []request) {
+	b.Helper()
 	for _, r := range b.records("req.jsonl") {
 		if !r.Get("kind").Is("other") {
 			requests = append(requests, request{r.Get("body"), r.Get("kind").Is("compact"), r.Get("over").IsTrue()})

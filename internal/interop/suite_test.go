@@ -25,6 +25,9 @@ type agent struct {
 	name     string
 	protocol string // that it speaks to its mock
 	window   int    // in the mock's tokens, of four bytes each
+	// movesContext is set if it sends injected text in other places than the log
+	// has it, and with other tags around it.
+	movesContext bool
 
 	// grow has the agent write a session of three windows, with facts such as
 	// MARK-U-1 in it, and returns its last request.
@@ -144,15 +147,21 @@ func TestASessionOfThreeWindowsIsRescued(t *testing.T) {
 func expectSent(t *testing.T, shown jsontree.Value, sent view) {
 	t.Helper()
 	squeeze := func(text string) string { return strings.Join(strings.Fields(text), "") }
-	rest, count := squeeze(sent.text), 0
+	all, count := squeeze(sent.text), 0
+	rest, moves := all, slices.ContainsFunc(agents, func(a agent) bool { return a.movesContext && shown.Get("kind").Is(a.name) })
 	for m := range shown.Get("messages").Items() {
 		for part := range m.Get("parts").Items() {
 			// Each protocol has its own place and spelling for these.
 			if kind := part.Get("kind"); kind.Is("call") || kind.Is("reasoning") || kind.Is("sealed-reasoning") {
 				continue
 			}
-			var found bool
-			if _, rest, found = strings.Cut(rest, squeeze(part.Get("text").Text())); !found {
+			text, found := squeeze(part.Get("text").Text()), false
+			if moves && part.Get("kind").Is("context") {
+				found = strings.Contains(all, strings.TrimSuffix(strings.TrimPrefix(text, "<system-reminder>"), "</system-reminder>"))
+			} else {
+				_, rest, found = strings.Cut(rest, text)
+			}
+			if !found {
 				t.Fatalf("message %d is not sent, or not in its place: %.200s", count, part.Raw())
 			}
 		}
