@@ -39,11 +39,21 @@ func (s *Session) enqueue(ctx context.Context, tx *sql.Tx, input Input) error {
 	return err
 }
 
+const pendingInput = `SELECT id, input, next_step, body FROM compactx_inbox WHERE session = $1 AND body IS NOT NULL`
+
 // Inbox returns the input that has not been delivered, oldest first.
-func (s *Session) Inbox(ctx context.Context) ([]Input, error) {
+func (s *Session) Inbox(ctx context.Context) ([]Input, error) { return s.inputs(ctx, pendingInput) }
+
+// Due returns the part of the inbox that a turn would open with: all input for
+// the next step, and the oldest that waits for a turn.
+func (s *Session) Due(ctx context.Context) ([]Input, error) {
+	return s.inputs(ctx, pendingInput+` AND next_step = TRUE
+		UNION ALL SELECT * FROM (`+pendingInput+` AND next_step = FALSE ORDER BY id LIMIT 1) oldest`)
+}
+
+func (s *Session) inputs(ctx context.Context, selection string) ([]Input, error) {
 	var inbox []Input
-	for row, err := range stream[inputRow](ctx, s.db.base.Pool, `
-		SELECT input, next_step, body FROM compactx_inbox WHERE session = $1 AND body IS NOT NULL ORDER BY id`, s.key) {
+	for row, err := range stream[inputRow](ctx, s.db.base.Pool, `SELECT input, next_step, body FROM (`+selection+`) pending ORDER BY id`, s.key) {
 		if err == nil {
 			row.Message, err = decodeMessage(row.body)
 		}

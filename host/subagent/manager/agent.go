@@ -170,7 +170,7 @@ func (a *Agent) maintain(ctx context.Context, job subagent.Job) error {
 		return err
 	})
 	// Another process may have stored input, or one that died may have left some.
-	inbox, unreadable := a.session.Inbox(a.life)
+	inbox, unreadable := a.session.Due(a.life)
 	wake = len(inbox) > 0 || unreadable != nil
 	return err
 }

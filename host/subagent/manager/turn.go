@@ -55,11 +55,11 @@ func (t *Turn) Append(ctx context.Context, messages ...history.Message) error {
 // claim takes all input for the next step and, if the turn is opening, the
 // oldest that waits for a turn.
 func (t *Turn) claim(ctx context.Context, opening bool) error {
-	inbox, err := t.agent.session.Inbox(ctx)
+	inbox, err := t.agent.session.Due(ctx)
 	for _, input := range inbox {
 		known := slices.ContainsFunc(t.claimed, func(c sqlstore.Input) bool { return c.ID == input.ID })
 		if !known && (input.NextStep || opening) {
-			t.claimed, opening = append(t.claimed, input), opening && input.NextStep
+			t.claimed = append(t.claimed, input)
 		}
 	}
 	return err
@@ -87,7 +87,7 @@ func (a *Agent) work() {
 // drain takes turns until the inbox is empty, and reports whether it got there.
 func (a *Agent) drain(ctx context.Context) bool {
 	for wait := shortestWait; ; {
-		inbox, err := a.session.Inbox(ctx)
+		inbox, err := a.session.Due(ctx)
 		if err == nil && (len(inbox) == 0 || a.manager.options.Run == nil) {
 			return len(inbox) == 0
 		}

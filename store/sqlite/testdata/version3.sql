@@ -106,7 +106,7 @@ CREATE INDEX compactx_markers_txn ON compactx_markers (txn, id);
 CREATE INDEX compactx_markers_family ON compactx_markers (family, id) WHERE family IS NOT NULL;
 CREATE INDEX compactx_entries_visible ON compactx_entries (session, kind, place) WHERE shadowed IS NULL;
 CREATE INDEX compactx_children_parent ON compactx_children (parent, id);
-CREATE INDEX compactx_inbox_pending ON compactx_inbox (session, id) WHERE body IS NOT NULL;
+CREATE INDEX compactx_inbox_pending ON compactx_inbox (session, next_step, id) WHERE body IS NOT NULL;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('compactx_migrations',4);
 COMMIT;

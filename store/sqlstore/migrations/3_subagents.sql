@@ -15,4 +15,4 @@ CREATE TABLE compactx_inbox (
     body      BYTEA, -- null once it is delivered
     UNIQUE (session, input)
 );
-CREATE INDEX compactx_inbox_pending ON compactx_inbox (session, id) WHERE body IS NOT NULL;
+CREATE INDEX compactx_inbox_pending ON compactx_inbox (session, next_step, id) WHERE body IS NOT NULL;
