@@ -20,6 +20,10 @@ type History struct {
 
 	Model  string // the model that the conversation runs on, if it says
 	Window int    // that model's window in tokens, if it says
+
+	// KeepFrom is the first message that its source could keep after a
+	// checkpoint. It is 0 unless the source cannot remove what is Bound.
+	KeepFrom int
 }
 
 // A Format is a provider's way of writing messages.

@@ -73,7 +73,7 @@ func (h History) Replace(r Replacement) (History, error) {
 		}
 		messages = append(messages, m)
 	}
-	h.Messages = messages
+	h.Messages, h.KeepFrom = messages, 0
 	return h, nil
 }
 

@@ -245,3 +245,10 @@ func TestImagesReachAModelThatSeesAndAreCountedOtherwise(t *testing.T) {
 		}
 	}
 }
+
+func TestTailHoldsNothingThatItsSourceCannotKeep(t *testing.T) {
+	w := worldOf(t, 8000, history.History{Messages: turns(0, 20, 100), KeepFrom: 74})
+	if result := w.commit(txn.Options{}); result.ReplacedMessages != 75 {
+		t.Errorf("%d messages were replaced; the unit with message 73 ends at 75", result.ReplacedMessages)
+	}
+}

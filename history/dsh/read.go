@@ -65,6 +65,9 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 		default:
 			l.shown, l.history.Messages = append(l.shown, i), append(l.history.Messages, n.Message)
 		}
+		if n.signed {
+			l.history.KeepFrom = len(l.history.Messages)
+		}
 	}
 	return l, nil
 }

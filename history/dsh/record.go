@@ -99,8 +99,7 @@ func (l *log) Record(_ context.Context, _ agentlog.File, r history.Replacement, 
 	}
 	// DSH lets nothing rewrite a reply, and Claude would reject every request with this one.
 	if slices.ContainsFunc(l.surface[to:], func(n node) bool { return n.signed }) {
-		return agentlog.Edit{}, diag.New(diag.InvalidOption, "the messages to keep hold signed thinking, which DSH's log cannot drop").
-			WithHint("Run again with --keep-tokens 0.")
+		return agentlog.Edit{}, diag.New(diag.SourceChanged, "a reply with signed thinking came after it, which DSH's log cannot drop")
 	}
 	id := r.ID.String()
 	s := summary{ID: id, Summary: textBlocks(r.Checkpoint), Provider: "compactx", Model: cmp.Or(r.Model, "compactx")}

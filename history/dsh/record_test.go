@@ -142,8 +142,11 @@ func TestSignedThinkingIsNotKept(t *testing.T) {
 	s.replyFrom(`,"replayState":{"response":{"api":"anthropic-messages"},"blocks":[{"type":"reasoning","thinkingSignature":"c2ln"}]}`, `{"type":"reasoning","text":"Hm."}`)
 	s.end()
 	log := logtest.Read(t, Agent, s.plain())
-	if _, err := log.Record(t.Context(), logtest.File(s.plain()), logtest.Replacement(log.History(), 1), logtest.Now); diag.CodeOf(err) != diag.InvalidOption {
+	if _, err := log.Record(t.Context(), logtest.File(s.plain()), logtest.Replacement(log.History(), 1), logtest.Now); diag.CodeOf(err) != diag.SourceChanged {
 		t.Errorf("got %v", err)
+	}
+	if from := log.History().KeepFrom; from != 2 {
+		t.Errorf("a tail may start at %d", from)
 	}
 	expectTypes(t, compact(t, s, 2))
 }

@@ -131,7 +131,7 @@ func (p *Planner) tokensFrom(message int) int {
 func (p *Planner) tailStart(keep int) int {
 	start := len(p.history.Messages)
 	for _, unit := range slices.Backward(p.units) {
-		if !unit.Open && (unit.Flawed || p.tokensFrom(unit.Start) > keep) {
+		if !unit.Open && (unit.Flawed || unit.Start < p.history.KeepFrom || p.tokensFrom(unit.Start) > keep) {
 			break
 		}
 		start = unit.Start
