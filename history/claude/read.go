@@ -169,8 +169,10 @@ func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.
 			visible[r] = true
 		}
 	}
-	replaced := slices.DeleteFunc(spoken(l.tree.withStrays(l.tree.ancestry(l.leaf), 0)), func(r *record) bool {
-		return r.line > l.tree.last.line || visible[r] || r.summary || r.original != ""
+	copied := func(r *record) bool { return r.original != "" }
+	originals := slices.DeleteFunc(l.tree.ancestry(l.leaf), copied)
+	replaced := slices.DeleteFunc(spoken(l.tree.withStrays(originals, 0)), func(r *record) bool {
+		return r.line > l.tree.last.line || visible[r] || r.summary || copied(r)
 	})
 	return jsonl.Pick(ctx, f.Reader(), lines(replaced), decode, func(_ jsonl.Line, m history.Message) error {
 		if len(m.Parts) > 0 {
