@@ -47,15 +47,15 @@ func Digests(messages []Message) []Digest {
 
 // Digest returns the digest of the head, the tools and the first count
 // messages: of all that a compaction of those messages relies on.
-func (h History) Digest(count int) Digest {
+func (h History) Digest(count int) Digest { return h.DigestOf(Digests(h.Messages[:count])) }
+
+// DigestOf is [History.Digest] for a caller that has the [Digests] of those messages.
+func (h History) DigestOf(messages []Digest) Digest {
 	sum := newHasher()
-	sum.number(len(h.Head))
-	for _, m := range h.Head {
-		sum.message(m)
-	}
 	sum.bytes(h.Tools)
-	for _, m := range h.Messages[:count] {
-		sum.message(m)
+	sum.number(len(h.Head))
+	for _, d := range append(Digests(h.Head), messages...) {
+		sum.bytes(d[:])
 	}
 	return sum.sum()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/tokens"
 	"github.com/compactx/compactx/internal/toolcall"
 )
 
@@ -87,7 +88,7 @@ func TestLongPastesGiveWayBeforeShortInstructions(t *testing.T) {
 		{200, Report{Typed: 10, Shortened: 1, TypedDropped: 13}, "go 19", "go 0"},
 		{25, Report{Typed: 2, TypedDropped: 21}, "Port the importer.", "Here is the log"},
 	} {
-		fitted, report := pins.Fit(c.budget)
+		fitted, report := pins.Fit(c.budget, tokens.Meter{})
 		text := Checkpoint{Pins: fitted}.Text(uuid.Nil)
 		if report != c.want || !strings.Contains(text, "never touch billing/") || !strings.Contains(text, c.holds) || strings.Contains(text, c.holdsNone) {
 			t.Errorf("in %d tokens, %+v:\n%s", c.budget, report, text)

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/excerpt"
+	"github.com/compactx/compactx/internal/tokens"
 )
 
 const (
@@ -32,14 +32,13 @@ type Report struct {
 	FilesDropped int
 }
 
-// Fit returns as much of p as fits budget tokens.
+// Fit returns as much of p as fits budget tokens, by a copy of meter.
 //
 // The ledger may take a third of the budget, or all that the words leave, and
 // loses files that were only read first. The words give way in this order:
 // repeats, the middles of long messages, what is left of long messages, short
 // messages oldest first, and last those that open the task or lay down a rule.
-func (p Pins) Fit(budget int) (Pins, Report) {
-	var meter history.Meter
+func (p Pins) Fit(budget int, meter tokens.Meter) (Pins, Report) {
 	words := weigh(p.Words, &meter)
 	words.shorten(func(w *weighed) bool { return len(w.Text) > pasteBytes })
 
@@ -76,13 +75,13 @@ func (p Pins) Fit(budget int) (Pins, Report) {
 }
 
 // newest returns the paths at the end of the list that fit, and charges them to left.
-func newest(paths []string, left *int, meter *history.Meter) []string {
+func newest(paths []string, left *int, meter *tokens.Meter) []string {
 	for i, path := range slices.Backward(paths) {
-		tokens := meter.Text(path) + 1
-		if tokens > *left {
+		cost := meter.Count(path) + 1
+		if cost > *left {
 			return paths[i+1:]
 		}
-		*left -= tokens
+		*left -= cost
 	}
 	return paths
 }
@@ -108,14 +107,14 @@ type weighed struct {
 type wordList struct {
 	all    []*weighed
 	tokens int
-	meter  *history.Meter
+	meter  *tokens.Meter
 }
 
-func weigh(words []Words, meter *history.Meter) *wordList {
+func weigh(words []Words, meter *tokens.Meter) *wordList {
 	list := &wordList{all: make([]*weighed, len(words)), meter: meter}
 	later := map[string]bool{}
 	for i, w := range slices.Backward(words) {
-		entry := &weighed{Words: w, tokens: meter.Text(w.Text) + elementTokens}
+		entry := &weighed{Words: w, tokens: meter.Count(w.Text) + elementTokens}
 		long := w.Shortened || utf8.RuneCountInString(w.Text) >= longRunes
 		switch {
 		case later[w.Text]:
@@ -152,9 +151,9 @@ func (l *wordList) shorten(needed func(*weighed) bool) {
 		}
 		if !w.Shortened {
 			if text := shortened(w.Text); len(text) < len(w.Text) {
-				tokens := l.meter.Text(text) + elementTokens
-				l.tokens += tokens - w.tokens
-				w.Words, w.tokens = Words{Text: text, Shortened: true}, tokens
+				cost := l.meter.Count(text) + elementTokens
+				l.tokens += cost - w.tokens
+				w.Words, w.tokens = Words{Text: text, Shortened: true}, cost
 			}
 		}
 		if excerpt.Rules.In(w.Text) {

@@ -9,6 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/history/document"
@@ -116,8 +117,8 @@ func (c *content) edit(ctx context.Context, f agentlog.File, r history.Replaceme
 		data, err := c.document.Replace(r)
 		return agentlog.Edit{Add: data}, err
 	}
-	if !c.history.Admits(r) {
-		return agentlog.Edit{}, diag.New(diag.SourceChanged, "")
+	if err := guard.Generation(r, c.stamp.String(), c.history); err != nil {
+		return agentlog.Edit{}, err
 	}
 	return c.log.Record(ctx, f, r, time.Now())
 }

@@ -200,11 +200,11 @@ func (p *Planner) Assemble(id uuid.UUID, summary string) (history.Replacement, c
 	text, report := summary, checkpoint.Report{}
 	if !p.SummaryOnly {
 		c := checkpoint.Checkpoint{Summary: summary}
-		c.Pins, report = checkpoint.Gather(p.history.Messages[:p.end]).Fit(budget)
+		c.Pins, report = checkpoint.Gather(p.history.Messages[:p.end]).Fit(budget, p.measured.Meter)
 		text = c.Text(id)
 	}
 	r := history.Replacement{
-		ID: id, Count: p.end, Digest: p.history.Digest(p.end), Checkpoint: text, Model: p.Route.Model,
+		ID: id, Count: p.end, Digest: p.history.DigestOf(p.digests[:p.end]), Checkpoint: text, Model: p.Route.Model,
 		TokensBefore: span.Total(),
 		TokensAfter:  span.HeadTokens + p.inTarget(history.MessageTokens+p.meter.Count(text)) + span.TailTokens,
 	}

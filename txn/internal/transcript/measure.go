@@ -2,14 +2,21 @@ package transcript
 
 import (
 	"iter"
+	"sync"
 
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/tokens"
 )
 
+// longHistory is how many messages make it worth using a second core.
+const longHistory = 2000
+
 // Measured is a list of messages whose every part has been priced once, so that
 // any range of them weighs the same each time it is asked for.
 type Measured struct {
+	// Meter has learned the history's kinds of text, so it prices more of them cheaply.
+	Meter tokens.Meter
+
 	messages []history.Message
 	parts    [][]measuredPart
 	before   []int // before[i] is the tokens of messages[:i]
@@ -30,14 +37,33 @@ func Measure(messages []history.Message, raw bool) *Measured {
 		parts:    make([][]measuredPart, len(messages)),
 		before:   make([]int, len(messages)+1),
 	}
-	var meter, unfolded tokens.Meter
-	for i, message := range messages {
-		total := history.MessageTokens
-		m.parts[i] = make([]measuredPart, len(message.Parts))
-		for j, part := range message.Parts {
+	// A long history's halves are measured at once. The split depends on the
+	// history alone, so the estimates are the same on every machine.
+	half := len(messages)
+	if len(messages) >= longHistory {
+		half /= 2
+	}
+	var second sync.WaitGroup
+	second.Go(func() { m.measure(new(tokens.Meter), half, len(messages), raw) })
+	m.measure(&m.Meter, 0, half, raw)
+	second.Wait()
+	for i := range messages {
+		m.before[i+1] += m.before[i]
+	}
+	return m
+}
+
+// measure prices the messages from index from up to index to, and leaves each
+// one's tokens after it in m.before.
+func (m *Measured) measure(meter *tokens.Meter, from, to int, raw bool) {
+	var unfolded tokens.Meter
+	for i := from; i < to; i++ {
+		parts := m.messages[i].Parts
+		m.parts[i], m.before[i+1] = make([]measuredPart, len(parts)), history.MessageTokens
+		for j, part := range parts {
 			shown := &m.parts[i][j]
-			shown.Part, shown.Profile = &message.Parts[j], meter.Profile(part.Text)
-			total += shown.Tokens() + part.FixedTokens()
+			shown.Part, shown.Profile = &parts[j], meter.Profile(part.Text)
+			m.before[i+1] += shown.Tokens() + part.FixedTokens()
 			if part.Kind == history.Call && !raw {
 				if text := unfold(part.Text); text != part.Text {
 					shown.Part, shown.Profile = new(part), unfolded.Profile(text)
@@ -45,9 +71,7 @@ func Measure(messages []history.Message, raw bool) *Measured {
 				}
 			}
 		}
-		m.before[i+1] = m.before[i] + total
 	}
-	return m
 }
 
 // Tokens returns the tokens of the messages from index from up to index to.
