@@ -152,7 +152,7 @@ func (f *fleet) pause(t *testing.T, i int) {
 }
 
 func TestReplicas(t *testing.T) {
-	testdb.Postgres(t) // skips where there is no PostgreSQL; this test restarts it, so it has its own
+	testdb.Postgres(t)                                           // skips where there is no PostgreSQL; this test restarts it, so it has its own
 	folder := testdb.Must(os.MkdirTemp("", "compactx-replicas")) //nolint:usetesting // the server's user cannot enter t.TempDir
 	server := func(action string) string {
 		return strings.TrimSpace(string(testdb.Must(exec.Command("../../.ci/postgres", action, folder).Output())))
