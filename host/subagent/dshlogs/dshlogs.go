@@ -49,9 +49,11 @@ func Open(ctx context.Context, path string, options Options) (*Family, error) {
 	if err != nil {
 		return nil, diag.Wrap(err, diag.SourceUnreadable, "%s", path)
 	}
-	parent, err := readHeader(ctx, resolved)
-	if err != nil {
-		return nil, err
+	parent := readHeader(ctx, resolved)
+	if errors.Is(parent.err, diag.FormatUnknown) {
+		return nil, diag.New(diag.ListingUnavailable, "%s is not a log of DSH's", path).WithHint("Name a session of DSH, or one in the store.")
+	} else if parent.err != nil {
+		return nil, parent.err
 	}
 	return &Family{parent.id, filepath.Dir(filepath.Dir(resolved)), file.Options{KeepDir: options.KeepDir, Closed: options.Closed}}, nil
 }

@@ -120,6 +120,7 @@ func TestOnlyDirectChildrenAreReached(t *testing.T) {
 	dshtest.Child("abroad", "p").Write(t, filepath.Join(root, "other"))
 	damaged := dshtest.Child("damaged", "p", "note }").Write(t, project)
 	testdb.Check(os.WriteFile(filepath.Join(project, "notes.txt"), nil, 0o600))
+	testdb.Check(os.WriteFile(dshtest.Child("headless", "p").Write(t, project), []byte("{}\n"), 0o600))
 	// An upgrade's leftover, and a backup.
 	testdb.Check(os.WriteFile(filepath.Join(project, "c", "session.jsonl"), testdb.Must(os.ReadFile(damaged)), 0o600))
 	testdb.Check(os.WriteFile(child+".bak", testdb.Must(os.ReadFile(damaged)), 0o600))
@@ -136,6 +137,7 @@ func TestOnlyDirectChildrenAreReached(t *testing.T) {
 		testdb.WantCode(t, err, want)
 	}
 	testdb.WantCode(t, p.expect("damaged", "input").Failure, diag.InputMalformed)
+	testdb.WantCode(t, p.expect("headless", "input").Failure, diag.FormatUnknown)
 
 	testdb.Check(os.CopyFS(filepath.Join(project, "copy"), os.DirFS(filepath.Dir(child))))
 	testdb.WantCode(t, p.expect("c", "usage").Failure, diag.SessionAmbiguous)

@@ -28,6 +28,7 @@ var logName = regexp.MustCompile(`^session(\.v\d)?\.jsonl(\.zstd)?$`)
 type log struct {
 	path, id string
 	parent   string // empty unless it is a subagent: a user's own fork has a parent too
+	err      error  // why its start cannot be read
 }
 
 func (l log) childOf(parent string) bool { return l.parent != "" && l.parent == parent }
@@ -48,18 +49,21 @@ func describe(ctx context.Context, path string, limit int64) (dsh.Session, error
 	if opening, err := agentlog.ReadOpening(f.Reader()); err != nil {
 		return dsh.Session{}, err
 	} else if !dsh.Agent.Recognise(opening) {
-		return dsh.Session{}, diag.New(diag.ListingUnavailable, "%s is not a log of DSH's", path).
-			WithHint("Name a session of DSH, or one in the store.")
+		return dsh.Session{}, diag.New(diag.FormatUnknown, "%s does not start as a log of DSH's does", path).
+			WithHint("Restore the log's first line.")
 	}
 	return dsh.Describe(ctx, f)
 }
 
-func readHeader(ctx context.Context, path string) (log, error) {
+func readHeader(ctx context.Context, path string) log {
 	s, err := describe(ctx, path, headerBytes)
+	if err != nil { // DSH names the folder after the session
+		return log{path: path, id: filepath.Base(filepath.Dir(path)), err: err}
+	}
 	if s.Origin != "subagent" {
 		s.Parent = ""
 	}
-	return log{path, s.ID, s.Parent}, err
+	return log{path: path, id: s.ID, parent: s.Parent}
 }
 
 func (l log) record(ctx context.Context) (subagent.Record, error) {
@@ -67,15 +71,12 @@ func (l log) record(ctx context.Context) (subagent.Record, error) {
 	return recordOf(s), err
 }
 
-// survey returns the sessions of a project that can be read, until ctx is done.
+// survey returns the sessions of a project, until ctx is done.
 func survey(ctx context.Context, project string) (logs []log) {
 	for _, dir := range agentlog.Glob(project, "*") {
 		paths := slices.DeleteFunc(agentlog.Glob(dir, "session*"), func(path string) bool { return !logName.MatchString(filepath.Base(path)) })
-		if len(paths) == 0 || ctx.Err() != nil {
-			continue
-		}
-		if l, err := readHeader(ctx, slices.Max(paths)); err == nil { // an upgrade leaves the older ones behind
-			logs = append(logs, l)
+		if len(paths) > 0 && ctx.Err() == nil {
+			logs = append(logs, readHeader(ctx, slices.Max(paths))) // an upgrade leaves the older ones behind
 		}
 	}
 	return logs
@@ -92,7 +93,7 @@ func find(ctx context.Context, project, id string) (log, error) {
 	case len(logs) > 1:
 		return log{}, diag.New(diag.SessionAmbiguous, "%s and %s", logs[0].path, logs[1].path).WithHint("Move the copy out of DSH's folder.")
 	}
-	return logs[0], nil
+	return logs[0], logs[0].err
 }
 
 // summarySeq returns the seq of a transaction's compaction/summary event, which
