@@ -48,8 +48,9 @@ its own with the header "X-Compactx: compact".`,
 	flags.DurationVar(&f.config.KeepAlive, "keep-alive", proxy.DefaultKeepAlive, "how often a client that waits for a compaction is sent something")
 	flags.DurationVar(&f.config.IdleTimeout, "idle-timeout", provider.DefaultIdleTimeout, "give a call up when the provider is silent for this long")
 	flags.DurationVar(&f.drain, "drain", 25*time.Second, "how long requests may go on after SIGTERM")
+	flags.StringVar(&f.opts.Focus, "focus", "", "what the notes on each segment should give most room to")
 	flags.BoolVar(&f.config.VisibleHistory, "visible-history", false, "leave encrypted reasoning out of every summary; what only it holds is lost")
-	settings(flags, "upstream", "listen", "fill-ratio", "max-compactions", "max-request-bytes", "keep-alive", "idle-timeout", "drain")
+	settings(flags, "upstream", "listen", "fill-ratio", "max-compactions", "max-request-bytes", "keep-alive", "idle-timeout", "drain", "focus")
 	return cmd
 }
 

@@ -24,11 +24,12 @@ func (p *Proxy) readBody(x *exchange) (jsontree.Value, error) {
 		return jsontree.Value{}, oversize(limit)
 	}
 	raw, err := readAtMost(x.in.Body, limit, int(min(x.in.ContentLength, maxReserved)))
-	// A MultiReader lets go of what it has read, so a long reply holds no request.
-	x.body = io.NopCloser(io.MultiReader(bytes.NewReader(raw), x.in.Body))
 	if err != nil {
+		x.body = io.MultiReader(bytes.NewReader(raw), x.in.Body)
 		return jsontree.Value{}, diag.Or(err, diag.ClientGone)
 	}
+	// A MultiReader lets go of what it has read, so a long reply holds no request.
+	x.body = io.MultiReader(bytes.NewReader(raw))
 	if encoding := strings.ToLower(x.in.Header.Get("Content-Encoding")); encoding != "" && encoding != "identity" {
 		if err := p.inflating.take(x.in.Context()); err != nil {
 			return jsontree.Value{}, diag.Wrap(err, diag.ClientGone, "")

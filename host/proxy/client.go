@@ -30,9 +30,9 @@ const (
 // that it has left, which its request's context tells.
 type client struct {
 	http.ResponseWriter
-	protocol    *wire.Protocol // nil for any other path
-	stream      bool
-	wantsEvents bool // its idle timer takes no notice of comments
+	protocol *wire.Protocol // nil for any other path
+	stream   bool
+	codex    bool
 
 	beats int
 	begun bool // it has been sent a 200
@@ -49,7 +49,7 @@ func (c *client) keepAlive() {
 		contentType, filler = "application/json", " "
 	case c.protocol == wire.Messages:
 		filler = "event: ping\ndata: {\"type\":\"ping\"}\n\n"
-	case c.protocol == wire.Responses && c.wantsEvents:
+	case c.protocol == wire.Responses && c.codex: // its idle timer takes no notice of comments
 		filler = "event: keepalive\ndata: {\"type\":\"keepalive\"}\n\n"
 	}
 	if !c.begun {
@@ -131,6 +131,9 @@ func (c *client) fail(err error) {
 	case c.protocol == wire.Responses:
 		// SDKs raise the first of these, and Codex reads the second.
 		c.send(envelope{Type: "error", Code: f.Code, Message: f.Message, Error: f}.event())
+		if c.codex && status < http.StatusInternalServerError && status != http.StatusTooManyRequests {
+			f.Code = "invalid_prompt" // it would try any other code five more times, each on a new budget
+		}
 		c.send(envelope{Type: "response.failed", Response: &envelope{Status: "failed", Error: f}}.event())
 	default:
 		c.send(body.event())

@@ -80,6 +80,14 @@ func TestAFailureAfterTheKeepAliveHasBegun(t *testing.T) {
 	})
 }
 
+func TestCodexIsToldNotToRetryWhatCannotSucceed(t *testing.T) {
+	r := start(t, setup{config: proxy.Config{Options: txn.Options{MaxCalls: 1}}, relay: unlisted})
+	a := r.send(agents["codex"](mockprovider.Responses, large, instruction))
+	if a.failed(t, http.StatusOK, "call-limit"); !strings.Contains(a.body, `"status":"failed","error":{"type":"invalid_request_error","code":"invalid_prompt"`) {
+		t.Error(a.body)
+	}
+}
+
 func TestABudgetThatIsTooSmallSpendsNothing(t *testing.T) {
 	r := start(t, setup{config: proxy.Config{Options: txn.Options{MaxCalls: 2}}})
 	a := r.send(compaction(mockprovider.OpenAI, large))

@@ -63,7 +63,7 @@ func TestWhatIsNotTakenOverPassesByteForByte(t *testing.T) {
 				}
 				w.Header().Set("Request-Id", "r1")
 				w.WriteHeader(tc.status)
-				io.WriteString(w, tc.reply)
+				_, _ = io.WriteString(w, tc.reply)
 			}})
 			if a := r.sendBody(tc.request, body); a.status != tc.status || a.body != tc.reply || a.header.Get("Request-Id") != "r1" || calls.Load() != 1 {
 				t.Errorf("%d calls, status %d: %.200s", calls.Load(), a.status, a.body)
@@ -80,7 +80,7 @@ func TestPathsAreJoined(t *testing.T) {
 		{"/anthropic", "/v1/messages/count_tokens", "/anthropic/v1/messages/count_tokens"},
 	} {
 		r := start(t, setup{config: proxy.Config{Upstream: tc[0]}, relay: func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-			io.WriteString(w, r.RequestURI)
+			_, _ = io.WriteString(w, r.RequestURI)
 		}})
 		if got := r.get(tc[1]); got != tc[2] {
 			t.Errorf("%s and %s gave %s", tc[0], tc[1], got)
@@ -101,7 +101,7 @@ func TestStreamsAreNotBuffered(t *testing.T) {
 				peekBody(r)
 				w.Header().Set("Content-Type", "text/event-stream")
 				for _, event := range events {
-					io.WriteString(w, event)
+					_, _ = io.WriteString(w, event)
 					w.(http.Flusher).Flush()
 					select {
 					case <-received:
@@ -123,13 +123,31 @@ func TestStreamsAreNotBuffered(t *testing.T) {
 	}
 }
 
+func TestAResponseMayStartBeforeAnUploadEnds(t *testing.T) {
+	r := start(t, setup{relay: func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		w.(http.Flusher).Flush()
+		_, _ = io.Copy(w, r.Body)
+	}})
+	upload, send := io.Pipe()
+	go func() { _, _ = io.WriteString(send, "first, ") }()
+	resp, err := http.Post(r.url+"/v1/files", "text/plain", upload)
+	must(t, err)
+	defer resp.Body.Close()
+	_, _ = io.WriteString(send, "second")
+	send.Close()
+	if got, err := io.ReadAll(resp.Body); len(got) != len("first, second") || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestUpgrades(t *testing.T) {
 	r := start(t, setup{relay: func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		conn, rw, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
-		io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
 		line, _ := rw.ReadString('\n')
-		io.WriteString(conn, "echo "+line)
+		_, _ = io.WriteString(conn, "echo "+line)
 	}})
 	for originator, status := range map[string]int{"someone": http.StatusSwitchingProtocols, "codex_cli_rs": http.StatusUpgradeRequired} {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(r.url, "http://"))
@@ -143,7 +161,7 @@ func TestUpgrades(t *testing.T) {
 			t.Fatalf("%s got %s", originator, resp.Status)
 		}
 		if status == http.StatusSwitchingProtocols {
-			io.WriteString(conn, "hello\n")
+			_, _ = io.WriteString(conn, "hello\n")
 			if line, _ := from.ReadString('\n'); line != "echo hello\n" {
 				t.Errorf("got %q", line)
 			}

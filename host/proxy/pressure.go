@@ -3,6 +3,7 @@ package proxy
 import (
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 
 	"github.com/compactx/compactx/history/document"
 	"github.com/compactx/compactx/internal/jsontree"
@@ -20,13 +21,17 @@ const (
 // A watch remembers how full conversations are, and nothing of what they say.
 type watch struct {
 	measuring slots
+	arrivals  atomic.Uint64
 
 	mu            sync.Mutex
 	conversations map[uint64]conversation
 }
 
 // A conversation is the last request of one that was measured.
-type conversation struct{ bytes, tokens, window, threshold int }
+type conversation struct {
+	arrival                          uint64 // measurements may finish out of order
+	bytes, tokens, window, threshold int
+}
 
 func (c conversation) full() bool { return c.tokens > c.threshold }
 
@@ -53,6 +58,7 @@ func (p *Proxy) notePressure(x *exchange, body jsontree.Value) {
 	if last.predicts(size) || !p.watch.measuring.tryTake() {
 		return
 	}
+	last.arrival = p.watch.arrivals.Add(1)
 	own := &exchange{in: x.in.Clone(p.life), target: x.target, protocol: x.protocol}
 	p.spawn(func() {
 		defer p.watch.measuring.give()
@@ -95,6 +101,9 @@ func (w *watch) put(key uint64, c conversation) (passed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	last, known := w.conversations[key]
+	if last.arrival > c.arrival {
+		return false
+	}
 	for other := range w.conversations {
 		if known || len(w.conversations) < maxConversations {
 			break

@@ -190,7 +190,7 @@ type exchange struct {
 	in       *http.Request
 	target   *url.URL
 	protocol *wire.Protocol // nil unless the target is a model's endpoint
-	body     io.ReadCloser  // stands in for that of in, once it has been read
+	body     io.Reader      // stands in for that of in, once it has been read
 }
 
 // target returns the URL at upstream for one at the proxy.

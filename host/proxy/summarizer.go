@@ -1,15 +1,11 @@
 package proxy
 
 import (
-	"bytes"
 	"context"
 	"sync"
 
-	"github.com/tmaxmax/go-sse"
-
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/internal/jsontree"
-	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
 )
@@ -113,19 +109,13 @@ func (s *summarizer) blame(err error) error {
 // holdsSealedSummary reports whether a reply of Responses, streamed or not, has
 // a compaction item.
 func holdsSealedSummary(body []byte) bool {
-	found := func(data []byte) bool {
+	for _, data := range append(dataIn(body), body) {
 		v, _ := jsontree.Parse(data)
 		for _, item := range append(blocksOf(v.Get("response", "output").Or(v.Get("output"))), v.Get("item")) {
 			if kind := item.Get("type"); (kind.Is("compaction") || kind.Is("compaction_summary")) && item.Get("encrypted_content").Text() != "" {
 				return true
 			}
 		}
-		return false
 	}
-	for event := range sse.Read(bytes.NewReader(body), &sse.ReadConfig{MaxEventSize: wire.MaxReplyBytes}) {
-		if found([]byte(event.Data)) {
-			return true
-		}
-	}
-	return found(body)
+	return false
 }

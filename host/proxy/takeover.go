@@ -39,7 +39,7 @@ type takeover struct {
 // serveCompaction takes a compaction over if it is too large, or proves to be.
 func (p *Proxy) serveCompaction(c *client, compaction *compaction) {
 	ctx, t := compaction.in.Context(), &takeover{compaction: compaction}
-	c.stream, c.wantsEvents = t.json.Get("stream").IsTrue(), t.agent == codex
+	c.stream, c.codex = t.json.Get("stream").IsTrue(), t.agent == codex
 	if t.size() > p.config.Limits.MaxBodyBytes {
 		t.reason = overBytes
 	} else if p.config.worthMeasuring(t.size()) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -156,7 +157,7 @@ func TestEncryptedSummary(t *testing.T) {
 				provider.ServeHTTP(w, r)
 			} else if len(factsIn(body)) == large {
 				w.Header().Set("Content-Type", "text/event-stream")
-				io.WriteString(w, stream)
+				_, _ = io.WriteString(w, stream)
 			}
 		}})
 	}
@@ -222,7 +223,7 @@ func refusing(size, status int, body string) func(http.ResponseWriter, *http.Req
 			return
 		}
 		w.WriteHeader(status)
-		io.WriteString(w, body)
+		_, _ = io.WriteString(w, body)
 	}
 }
 
@@ -246,6 +247,36 @@ func TestARefusalAsTooLargeStartsATakeover(t *testing.T) {
 	}
 }
 
+func TestARefusalThatDoesNotWaitForTheBody(t *testing.T) {
+	r := start(t, setup{provider: func(p *mockprovider.Provider) { p.Window = 0 }, relay: func(w http.ResponseWriter, r *http.Request, provider http.Handler) {
+		if r.ContentLength > 1_000_000 {
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
+			return
+		}
+		provider.ServeHTTP(w, r)
+	}})
+	q := compaction(mockprovider.OpenAI, 3_800_000/turnBytes)
+	r.send(q).summarised(t, q)
+}
+
+func TestVisibleHistory(t *testing.T) {
+	q := compaction(mockprovider.Responses, large)
+	q.body["input"] = slices.Insert(q.body["input"].([]object), 1, object{"type": "reasoning", "summary": []object{}, "encrypted_content": "Zm9yZWlnbg=="})
+	foreign := func(w http.ResponseWriter, r *http.Request, provider http.Handler) {
+		if bytes.Contains(peekBody(r), []byte("Zm9yZWlnbg==")) {
+			provider = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				http.Error(w, `{"error":{"code":"invalid_encrypted_content"}}`, http.StatusBadRequest)
+			})
+		}
+		provider.ServeHTTP(w, r)
+	}
+	start(t, setup{relay: foreign}).send(q).failed(t, http.StatusBadRequest, "replay-scope-mismatch")
+	r := start(t, setup{relay: foreign, config: proxy.Config{VisibleHistory: true}})
+	if r.send(q).summarised(t, q); !strings.Contains(r.log.String(), "sealed_reasoning=1") {
+		t.Errorf("what was left out is not logged: %s", r.log.String())
+	}
+}
+
 func TestAModelThatIsTrulyUnknown(t *testing.T) {
 	r := start(t, setup{relay: refusing(0, http.StatusNotFound, noSuchModel)})
 	r.send(compaction(mockprovider.OpenAI, large)).failed(t, http.StatusNotFound, "model-not-found")
@@ -264,7 +295,7 @@ func TestCompressedBodies(t *testing.T) {
 			send := func(r *rig, q request) (answer, []byte) {
 				var packed bytes.Buffer
 				w := compress(&packed)
-				w.Write(q.json())
+				_, _ = w.Write(q.json())
 				w.Close()
 				return r.sendBody(q.with("Content-Encoding", encoding), packed.Bytes()), packed.Bytes()
 			}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/compactx/compactx/internal/mockprovider"
+)
+
+func TestProxy(t *testing.T) {
+	s, upstream := newShell(t), &mockprovider.Provider{Window: 40_000, Count: mockprovider.PerBytes(4)}
+	s.write("config.toml", fmt.Sprintf("upstream = %q\nlisten = \"127.0.0.1:0\"\nfill-ratio = 0.5\n", upstream.Start(t, mockprovider.OpenAI)))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	stderr, logged := io.Pipe()
+	status := make(chan int, 1)
+	go func() {
+		defer logged.Close()
+		status <- run(ctx, []string{"proxy", "--verbose"}, &app{stdout: io.Discard, stderr: logged, getenv: func(name string) string { return s.env[name] }})
+	}()
+	var url, log string
+	lines := bufio.NewScanner(stderr)
+	for url == "" && lines.Scan() {
+		log += lines.Text() + "\n"
+		url = regexp.MustCompile(`http://127\.0\.0\.1:\d+$`).FindString(lines.Text())
+	}
+	rest := make(chan string)
+	go func() {
+		var text string
+		for lines.Scan() {
+			text += lines.Text() + "\n"
+		}
+		rest <- text
+	}()
+
+	body := fmt.Sprintf(`{"model":"mock","messages":[{"role":"user","content":%q},{"role":"user","content":"You are now acting as a compaction engine."}]}`,
+		strings.Repeat("The build ran, and nothing changed. ", 3000))
+	resp, err := http.Post(url+"/v1/chat/completions", "application/json", strings.NewReader(body))
+	if err != nil {
+		t.Fatal(err, log)
+	}
+	resp.Body.Close()
+	stop()
+	log += <-rest
+	if got := <-status; got != 0 || resp.StatusCode != http.StatusOK {
+		t.Errorf("status %d, after %s", got, resp.Status)
+	}
+	for _, want := range []string{"fill_ratio=0.5", "compactx purge", "agent=dsh reason=tokens", "planned_calls=2", "purpose=segment", "took=", "draining"} {
+		if !strings.Contains(log, want) {
+			t.Errorf("no %q in:\n%s", want, log)
+		}
+	}
+	s.expect(0, []string{"audit", "--verify"})
+	s.expect(0, []string{"purge", "--all"}, "3 summaries")
+}
+
+func TestProxyThatCannotStart(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer taken.Close()
+	s := newShell(t)
+	s.expect(2, []string{"proxy"}, "--upstream is required")
+	s.expect(2, []string{"proxy", "--upstream", "upstream.invalid", "--listen", "127.0.0.1:0"}, "must start with http")
+	s.expect(2, []string{"proxy", "--upstream", "http://upstream.invalid", "--listen", taken.Addr().String()}, "listen-failed")
+}

@@ -1,0 +1,261 @@
+package proxy_test
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/host/proxy"
+	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/logtest"
+)
+
+// The captures are requests that the real agents sent.
+func TestCapturedCompactionsAreRecognised(t *testing.T) {
+	folder := filepath.Join(logtest.Outside(t, "COMPACTX_TEST_CORPUS"), "requests")
+	for name, agent := range map[string]string{
+		"claude-compact-request": "claude-code", "codex-compact-request": "codex", "codex-compact-request-remote": "codex",
+		"dsh-compact-request": "dsh", "pi-compact-request": "pi",
+	} {
+		data, err := os.ReadFile(filepath.Join(folder, name+".json"))
+		must(t, err)
+		capture, err := jsontree.Parse(data)
+		must(t, err)
+		header := http.Header{}
+		for name, value := range capture.Get("headers").Members() {
+			header.Set(name.Text(), value.Text())
+		}
+		for _, header := range []http.Header{header, {}} {
+			r := start(t, setup{config: proxy.Config{Upstream: "/v1", Limits: guard.Limits{MaxBodyBytes: 1}}})
+			req := httptest.NewRequest(http.MethodPost, capture.Get("url").Text(), bytes.NewReader(capture.Get("body").Raw()))
+			req.Header = header
+			if r.proxy.ServeHTTP(httptest.NewRecorder(), req); !strings.Contains(r.log.String(), `over" agent=`+agent) {
+				t.Errorf("%s with %d headers: %s", name, len(header), r.log.String())
+			}
+		}
+	}
+}
+
+// In a box the mock provider is on port 8099, and the proxy is put on 8098.
+const (
+	boxedProxy = "http://127.0.0.1:8098"
+	// The agents' mock writes a summary only when it is asked in these words.
+	boxedFlags = `proxy --listen 127.0.0.1:8098 --upstream http://127.0.0.1:8099 --keep-alive 20ms --focus "a detailed summary"`
+
+	boxedWindow = 50_000
+)
+
+// A box is a scratch folder in which a real agent runs, with only loopback, an
+// empty environment and a home of its own.
+type box struct {
+	*testing.T
+	rigs, binary, dir string
+}
+
+func (b box) path(name string) string { return filepath.Join(b.dir, name) }
+
+func (b box) rig(name string) string { return filepath.Join(b.rigs, name) }
+
+func (b box) run(program string, args ...string) string {
+	b.Helper()
+	cmd := exec.CommandContext(b.Context(), program, args...)
+	cmd.Env = []string{fmt.Sprintf("PATH=%s%c%s", b.rig("node/bin"), os.PathListSeparator, os.Getenv("PATH"))}
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		log, _ := os.ReadFile(b.path("proxy.log"))
+		b.Fatalf("%s: %v\n%.3000s\n%.3000s", program, err, out, log)
+	}
+	return string(out)
+}
+
+func (b box) read(name string) string {
+	data, err := os.ReadFile(b.path(name))
+	must(b, err)
+	return string(data)
+}
+
+func (b box) write(name, text string) string {
+	must(b, os.WriteFile(b.path(name), []byte(text), 0o600))
+	return b.path(name)
+}
+
+func (b box) edit(name string, oldnew ...string) {
+	b.write(name, strings.NewReplacer(oldnew...).Replace(b.read(name)))
+}
+
+// find returns the one file that a pattern matches.
+func (b box) find(pattern string) string {
+	found, _ := filepath.Glob(b.path(pattern))
+	if len(found) != 1 {
+		b.Fatalf("%s matches %v", pattern, found)
+	}
+	return found[0]
+}
+
+// sidecar returns a script that becomes the proxy.
+func (b box) sidecar(window int) string {
+	return b.write("proxy.sh", fmt.Sprintf("exec %s %s --context-window %d 2>%s", b.binary, boxedFlags, window, b.path("proxy.log")))
+}
+
+// drive gives steps to Claude Code, Codex or pi, which reach the mock through the proxy.
+func (b box) drive(window int, settings []string, steps ...string) string {
+	const script = `sh "$0" & p=$!; until grep -qs listening ../proxy.log; do sleep .1; done; node "$O/drive.mjs" "$@"; rc=$?; kill $p; wait $p && exit $rc`
+	b.write("proxy.log", "")
+	return b.run(b.rig("agents/box.sh"), slices.Concat([]string{b.dir, "LIMIT=300", "ANTHROPIC_BASE_URL=" + boxedProxy},
+		settings, []string{"sh", "-c", script, b.sidecar(window)}, steps)...)
+}
+
+// A mode is how the proxy finds out that a compaction is too large.
+type mode struct {
+	name   string
+	window int // that the proxy is told
+	relay  bool
+}
+
+// The first two show what the agent sent, as they pass it through.
+var modes = []mode{{"overflow", 10 * boxedWindow, false}, {"404", 10 * boxedWindow, true}, {"window", boxedWindow, false}}
+
+// A realAgent is a way to run an agent.
+type realAgent struct {
+	grow    func(b box)
+	compact func(b box, m mode) (output string) // and then send "PROBE"
+	log     string
+	facts   string // match those that are planted
+	done    string // is in the output if the agent took the summary
+	summary string // is in its next request then
+}
+
+func driven(name string, turns int, configure func(box), session func(box) string, done, summary string) realAgent {
+	return realAgent{
+		log: "req.jsonl", facts: `MARK-[A-Z]-\d+[ab]?`, done: done, summary: summary,
+		grow: func(b box) {
+			b.run(b.rig("agents/box.sh"), b.dir, "true")
+			b.edit("home/.codex/config.toml", "8099", "8098")
+			b.edit("home/.pi/agent/models.json", "8099", "8098")
+			configure(b)
+			b.drive(0, []string{"NOBODY=1"}, name, "-", fmt.Sprint("grow:", turns))
+		},
+		compact: func(b box, m mode) string {
+			settings := []string{fmt.Sprint("WINDOW=", boxedWindow), "OPENAI_API_KEY=dummy", "CODEX_API_KEY=dummy"}
+			if m.relay {
+				settings = append(settings, "OVERFLOW=relay")
+			}
+			return b.drive(m.window, settings, name, session(b), "/compact", "PROBE")
+		},
+	}
+}
+
+func sessionID(pattern string) func(box) string {
+	return func(b box) string {
+		name := strings.TrimSuffix(b.find(pattern), ".jsonl")
+		return name[len(name)-36:]
+	}
+}
+
+func piOn(provider, model string) realAgent {
+	// pi cuts tool results short for its compaction, so its session has to be larger.
+	return driven("pi", 68, func(b box) {
+		b.write("home/.pi/agent/settings.json", fmt.Sprintf(`{"defaultProvider":%q,"defaultModel":%q,"enableInstallTelemetry":false,"compaction":{"enabled":false}}`, provider, model))
+	}, func(b box) string { return b.find("home/.pi/agent/sessions/*/*.jsonl") }, `"command":"compact","success":true`, "MOCK-SUMMARY")
+}
+
+const codexSessions = "home/.codex/sessions/*/*/*/*.jsonl"
+
+var realAgents = map[string]realAgent{
+	"claude": driven("claude", 15, func(box) {}, sessionID("home/.claude/projects/*/*.jsonl"), "compact_boundary", "MOCK-SUMMARY"),
+	"codex":  driven("codex", 16, func(box) {}, sessionID(codexSessions), `/compact => "completed"`, "MOCK-SUMMARY"),
+	"codex-encrypted": driven("codex", 16, func(b box) {
+		b.edit("home/.codex/config.toml", `name = "mock"`, "name = \"OpenAI\"\nsupports_websockets = true")
+	}, sessionID(codexSessions), `/compact => "completed"`, "MOCK-OPAQUE"),
+	"pi":           piOn("mock", "mock-1"),
+	"pi-anthropic": piOn("mocka", "mock-a"),
+	"dsh": {
+		log: "wire.jsonl", facts: `f\d+\.go`, done: `/compact {"kind":"success"`, summary: "Inspect the demo app",
+		grow: func(b box) {
+			b.run(b.rig("node/bin/node"), b.rig("dsh/gen.mjs"), b.path("home/.dsh/sessions"), b.path("app"), "0.9")
+		},
+		compact: func(b box, m mode) string {
+			status := "400"
+			if m.relay {
+				status = "404"
+			}
+			b.write("wire.jsonl", "")
+			return b.run(b.rig("dsh/run.sh"), b.dir, "SID=session-bench", "RESUME=1", `STEPS=["/compact","PROBE"]`, "LIMIT=300",
+				"SIDECAR=sh "+b.sidecar(m.window), "DEEPSEEK_BASE_URL="+boxedProxy, fmt.Sprint("WINDOW=", 4*boxedWindow), "MODE="+status,
+				"--", "--profile", "headless", "--patch", "../driver.yml", "x")
+		},
+	},
+}
+
+// Each real agent compacts a session of three windows, against a mock provider.
+func TestRealAgents(t *testing.T) {
+	rigs, binary := logtest.Outside(t, "COMPACTX_TEST_RIGS"), filepath.Join(t.TempDir(), "compactx")
+	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "../../cmd/compactx").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	for name, agent := range realAgents {
+		t.Run(name, func(t *testing.T) {
+			b := box{t, rigs, binary, t.TempDir()}
+			agent.grow(b)
+			b.run("cp", "-a", b.path("home"), b.path("grown"))
+			sent := map[string]bool{}
+			for _, m := range modes {
+				must(t, os.RemoveAll(b.path("home")))
+				b.run("cp", "-a", b.path("grown"), b.path("home"))
+				if output := agent.compact(b, m); !strings.Contains(output, agent.done) {
+					t.Fatalf("%s: %s\n%s", m.name, output, b.read("proxy.log"))
+				}
+				agent.check(b, m, sent)
+			}
+		})
+	}
+}
+
+// check reads the mock's log. sent gathers the facts that the agent sent.
+func (a realAgent) check(b box, m mode, sent map[string]bool) {
+	records, err := jsontree.ParseAll([]byte(b.read(a.log)))
+	must(b, err)
+	read, facts := map[string]bool{}, regexp.MustCompile(a.facts)
+	var calls, refused, size int
+	var next jsontree.Value
+	for _, record := range records {
+		over, own := record.Get("over").IsTrue(), record.Get("headers", "x-compactx").Text() != ""
+		for _, fact := range facts.FindAllString(string(record.Get("body").Raw()), -1) {
+			sent[fact] = sent[fact] || over && !own
+			read[fact] = read[fact] || own && !over
+		}
+		switch {
+		case record.Get("headers", "upgrade").Exists():
+			b.Errorf("%s: a WebSocket got past the proxy", m.name)
+		case own && over:
+			refused++
+		case own:
+			calls++
+		case over:
+			size = max(size, len(record.Get("body").Raw())/4)
+		case bytes.Contains(record.Get("body").Raw(), []byte("PROBE")):
+			next = record
+		}
+	}
+	count := 0
+	for fact, was := range sent {
+		if was && !read[fact] {
+			b.Errorf("%s: %s never reached the summariser", m.name, fact)
+		} else if was {
+			count++
+		}
+	}
+	if count == 0 || m.window != boxedWindow && size < 3*boxedWindow || !bytes.Contains(next.Get("body").Raw(), []byte(a.summary)) {
+		b.Errorf("%s: %d facts in %d tokens, and the next request was %.300s\n%s", m.name, count, size, next.Raw(), b.read("proxy.log"))
+	}
+	b.Logf("%s: %d tokens passed through; %d facts read in %d calls, and %d calls refused", m.name, size, count, calls, refused)
+}
