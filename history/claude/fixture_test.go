@@ -88,6 +88,11 @@ func parallel(more ...string) []byte {
 	}, more...)...)
 }
 
+// overtaken has the result of x after the next reply.
+func overtaken() []byte {
+	return greeting(blocks("c1<a1", "m", call("x")), blocks("c2<c1", "n", call("y")), result("r2<c2", "y"), result("r1<r2", "x"), answer("a2<r1"))
+}
+
 func messages(t *testing.T, data []byte) []history.Message {
 	t.Helper()
 	return logtest.Read(t, Agent, data).History().Messages

@@ -149,11 +149,8 @@ func (l *log) load(ctx context.Context, f agentlog.File, visible []*record, g re
 		}
 		return nil
 	})
-	all := exchanges(visible)
-	for i, exchange := range all {
-		for _, t := range arrange(exchange, content, i == len(all)-1) {
-			l.history.Messages, l.shown = append(l.history.Messages, t.Message), append(l.shown, t.records)
-		}
+	for _, t := range arrange(visible, content) {
+		l.history.Messages, l.shown = append(l.history.Messages, t.Message), append(l.shown, t.records)
 	}
 	return err
 }

@@ -50,6 +50,8 @@ func TestTheHistoryIsWhatIsSent(t *testing.T) {
 		"a result with no call":    {greeting(result("r<a1", "x")), hello},
 		"a call that was abandoned": {greeting(blocks("c1<a1", "m", call("x")), blocks("c2<c1", "m", call("y")), result("r<c2", "y"), user("u2<r")),
 			hello + " | assistant call:y | user result:y | user text:u2"},
+		"a result that comes too late": {overtaken(),
+			hello + " | assistant call:x | user result:[Tool result missing due to internal error] | assistant call:y | user result:y | assistant text:a2"},
 		"a call that is still open": {greeting(blocks("c<a1", "m", call("x"))), hello + " | assistant call:x"},
 		"a result between two calls": {greeting(blocks("c1<a1", "m", call("x")), result("r1<c1", "x"), blocks("c2<r1", "m", call("y")), result("r2<c2", "y")),
 			hello + " | assistant call:x call:y | user result:x result:y"},

@@ -128,9 +128,10 @@ func mend(items []item, content map[item]history.Message) (messages []history.Me
 	called, answered := map[string]bool{}, map[string]bool{}
 	for _, it := range items {
 		for _, part := range content[it].Parts {
-			if part.Kind == history.Call {
+			switch part.Kind {
+			case history.Call:
 				called[part.CallID] = true
-			} else if part.Kind == history.Result {
+			case history.Result:
 				answered[part.CallID] = true
 			}
 		}
