@@ -63,7 +63,7 @@ func TestRawItemsStandInForAnEncryptedSummary(t *testing.T) {
 		"twice": {thread(worked(seal, answer("a2"), seal, user("u2"))...), work + " | assistant text:a2 | user text:u2"},
 		"gone":  {thread(seal, user("u2")), sent},
 		"partly gone": {continuing(threadID, secondID, thread(), answer("a0"), seal, user("u2")),
-			"assistant sealed-summary: | assistant text:a0 | user text:u1 | user text:u2"},
+			"user text:u1 | assistant sealed-summary: | assistant text:a0 | user text:u2"},
 		"too many": {thread(answer(strings.Repeat("a", MaxUnsealedBytes)), seal, user("u2")), sent},
 	} {
 		log := logtest.Read(t, Agent, c.data)

@@ -94,14 +94,16 @@ func (s *state) unseal(items []item) []item {
 	if at < 0 || items[0].ours || !worked || size > MaxUnsealedBytes {
 		return slices.Clone(items)
 	}
-	readable := s.readable
-	if !s.whole {
-		readable = slices.Concat(items[at:at+1], readable)
-	}
+	// A kept prompt that the log lacks is an old one, or a shortened copy. Put
+	// last, it would read as a new request.
+	var before, after []item
 	for _, it := range items {
-		if it.class != sealed && !known[it.sum] {
-			readable = append(readable, it)
+		switch {
+		case it.class == prompt && !known[it.sum], it.class == sealed && !s.whole:
+			before = append(before, it)
+		case it.class != sealed && !known[it.sum]:
+			after = append(after, it)
 		}
 	}
-	return readable
+	return slices.Concat(before, s.readable, after)
 }
