@@ -56,6 +56,20 @@ func TestAPreparedSummaryCommitsWithNoCall(t *testing.T) {
 	})
 }
 
+func TestAnotherReplicaCommitsWhatWasPrepared(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := preparing(t, nil)
+		time.Sleep(2 * slow)
+		r.Agent = must(host.New(host.Config{Journal: r.journal, Summarizer: r.model, Policy: host.Policy{Prepare: true}})).Agent(r.source)
+		for !r.compacted() {
+			r.grow(600)
+			r.wantPause(0)
+			synctest.Wait()
+		}
+		r.wantCalls(1)
+	})
+}
+
 func TestTheThresholdJoinsASummaryUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := preparing(t, nil)

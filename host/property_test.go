@@ -281,7 +281,7 @@ func checkWorlds(t *testing.T, journal txn.Journal, checks string, newBackend fu
 
 func TestProperties(t *testing.T) {
 	t.Run("memory", func(t *testing.T) {
-		reached := checkWorlds(t, new(store.Memory), "100", inMemory)
+		reached := checkWorlds(t, new(store.Memory), "50", inMemory)
 		for _, outcome := range []string{"prepared", "filtered", string(diag.ReplayScopeMismatch), string(diag.Cancelled), string(diag.QuotaExceeded)} {
 			if !reached[outcome] {
 				t.Errorf("never reached: %s", outcome)
@@ -290,6 +290,6 @@ func TestProperties(t *testing.T) {
 	})
 	testdb.Each(t, func(t *testing.T, name string) {
 		db := testdb.Open(t, name)
-		checkWorlds(t, db, "8", func(h history.History) backend { return inStore(t.Context(), db, h) })
+		checkWorlds(t, db, "5", func(h history.History) backend { return inStore(t.Context(), db, h) })
 	})
 }

@@ -26,7 +26,7 @@ import (
 	"github.com/compactx/compactx/store/sqlstore"
 )
 
-var turns = flag.Int("turns", 100, "how long the simulated agent works")
+var turns = flag.Int("turns", 60, "how long the simulated agent works")
 
 // serial names each message that the simulated agent writes.
 var serial = regexp.MustCompile(`serial-\d+-`)

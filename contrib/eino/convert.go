@@ -88,7 +88,7 @@ func (c *content) read(m *schema.Message) {
 			c.say(p.Text)
 		}
 	}
-	for _, p := range m.MultiContent { //nolint:staticcheck // deprecated, but models still send it
+	for _, p := range m.MultiContent { // deprecated, but models still send it
 		switch {
 		case p.ImageURL != nil:
 			c.image(p.ImageURL.URL)
