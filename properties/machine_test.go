@@ -105,7 +105,7 @@ func TestMachineAllowsOnlyWhatItShould(t *testing.T) {
 				next = n.state
 			}
 			if err := m.Replay(step); (err == nil) != allowed || m.State() != next {
-				t.Fatalf("after %v, the step %v gave %v in %s", path, step, err, m.State())
+				t.Fatalf("%s in %s gave %v: the step is %+v, after %+v", step.Event, n.state, err, step, path)
 			}
 			if allowed {
 				paths = append(paths, append(slices.Clip(path), step))

@@ -5,8 +5,8 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/google/uuid"
@@ -33,12 +33,18 @@ import (
 // no goroutine outlives Close.
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// few is how many histories each real store or summariser gets by default.
-const few = 25
+// The engine gets many histories, and each real store or summariser a few. The
+// race detector makes each about ten times dearer, and needs fewer.
+var many, few = func() (int, int) {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 150, 8
+	}
+	return 0, 25
+}()
 
 var wireFormats = []history.Format{openai.Format, responses.Format, anthropic.Format}
 
-func TestEngine(t *testing.T) { properties.Run(t, properties.Suite{}) }
+func TestEngine(t *testing.T) { properties.Run(t, properties.Suite{Histories: many}) }
 
 func TestEngineOnStores(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, name string) {
@@ -102,15 +108,6 @@ func client(protocol, url string) (txn.Summarizer, error) {
 	})
 }
 
-func slice(h history.History) (properties.Subject, error) {
-	s := txn.NewSlice(uuid.NewString(), h)
-	return properties.Subject{
-		Source: s,
-		Append: func(messages ...history.Message) error { s.Append(messages...); return nil },
-		Set:    func(h history.History) error { s.Set(h); return nil },
-	}, nil
-}
-
 func shelf(h history.History) (properties.Subject, error) {
 	s, err := sim.NewShelf(h)
 	return properties.Subject(s), err
@@ -150,7 +147,7 @@ func files(t *testing.T) properties.NewSource {
 			defer f.Close()
 			var lines bytes.Buffer
 			for _, m := range messages {
-				lines.WriteString(strings.TrimSpace(string(m.Raw)) + "\n")
+				lines.WriteString(string(m.Raw) + "\n")
 			}
 			_, err = lines.WriteTo(f)
 			return err

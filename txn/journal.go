@@ -24,8 +24,9 @@ type Lease interface {
 
 	// Append stores m and its Text, durably, before it returns nil. It stores
 	// nothing, and returns diag.Fenced, if the lease was released, if a later
-	// one exists, or if m.Seq is not one more than the source's last. After
-	// any other error the marker may or may not have been stored.
+	// one exists, or if m.Seq is not one more than the source's last.
+	// diag.StoreFull and diag.StoreReadOnly also mean that nothing was stored.
+	// After any other error the marker may or may not have been.
 	Append(ctx context.Context, m marker.Marker) error
 
 	// Release gives the source up. It may be called more than once.

@@ -84,8 +84,9 @@ func (t *transaction) store(ctx context.Context, m marker.Marker) error {
 		return nil
 	}
 	failure := journalError(err)
-	if failure.Code != diag.JournalFailed && m.Event == fsm.Decide {
-		t.mayBeDecided = false // a journal names only the failures that it is sure of
+	unstored := failure.Code == diag.Fenced || failure.Code == diag.StoreFull || failure.Code == diag.StoreReadOnly
+	if unstored && m.Event == fsm.Decide {
+		t.mayBeDecided = false
 	}
 	if t.reload(ctx) == nil && t.last.Hash == m.Hash {
 		return nil

@@ -280,7 +280,7 @@ func (p *process) fail(fault string) {
 		p.note("no effect: %s is at %s", p.name, p.point())
 		return
 	case fault == "unacknowledged":
-		_ = e.perform()
+		_, err = e.perform(), diag.Wrap(err, diag.ConnectionLost, "") // a name does not make it certain
 	case fault == "delayed" && strings.HasPrefix(e.point, "write:"):
 		p.land()
 		p.delayed = func() { _ = e.perform() }
