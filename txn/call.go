@@ -32,7 +32,7 @@ type answer struct {
 // dispatch charges a call to the budget, durably, and only then lets it leave.
 func (r *round) dispatch(ctx context.Context, t task) error {
 	if ctx.Err() != nil {
-		return stopped(ctx)
+		return diag.Stopped(ctx)
 	}
 	rendered := r.planner.Render(t.Job)
 	rendered.Call.Number = r.bracket.Spent() + 1
@@ -43,7 +43,7 @@ func (r *round) dispatch(ctx context.Context, t task) error {
 	a := answer{task: t, call: rendered.Call, leastCounted: rendered.LeastCounted, rich: request.Replay != nil || len(request.Images) > 0}
 	go func() {
 		start := time.Now()
-		a.err = survive(func() (err error) {
+		a.err = diag.Survive(func() (err error) {
 			if err = ctx.Err(); err == nil { // an observer may have revoked the proof
 				a.reply, err = r.summarizer.Summarize(ctx, request)
 			}
@@ -104,7 +104,7 @@ func (r *round) judge(ctx context.Context, a answer, text string) *diag.Error {
 	call := a.call
 	switch {
 	case a.err != nil && ctx.Err() != nil:
-		return diag.Of(stopped(ctx))
+		return diag.Of(diag.Stopped(ctx))
 	case diag.CodeOf(a.err) == diag.Cancelled: // by a deadline of the summariser's own
 		return diag.Wrap(a.err, diag.ProviderTimeout, "call %d", call.Number)
 	case a.err != nil:

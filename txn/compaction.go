@@ -128,7 +128,7 @@ func (c *compaction) assemble(summary planner.Summary) (err error) {
 func (c *compaction) decide(ctx context.Context) error {
 	now, err := snapshot(ctx, c.source)
 	if ctx.Err() != nil {
-		return stopped(ctx)
+		return diag.Stopped(ctx)
 	}
 	if err != nil {
 		return err

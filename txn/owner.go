@@ -38,13 +38,19 @@ type owner struct {
 
 // own calls work as the owner of src, once no earlier transaction on it is open.
 func own(ctx context.Context, journal Journal, src Source, r reporter, work func(*owner) (Result, error)) (result Result, err error) {
-	defer func() {
-		if p := recover(); p != nil { // outside a bracket; within one, enclose has closed it
-			result, err = refused(panicked(p))
-		}
-	}()
+	// A panic that gets this far was outside any bracket.
+	if panicked := diag.Survive(func() error {
+		result, err = whileLeased(ctx, journal, src, r, work)
+		return nil
+	}); panicked != nil {
+		return refused(panicked)
+	}
+	return result, err
+}
+
+func whileLeased(ctx context.Context, journal Journal, src Source, r reporter, work func(*owner) (Result, error)) (Result, error) {
 	if ctx.Err() != nil {
-		return refused(stopped(ctx))
+		return refused(diag.Stopped(ctx))
 	}
 	lease, err := journal.Acquire(ctx, src.ID())
 	if err != nil {
@@ -53,7 +59,7 @@ func own(ctx context.Context, journal Journal, src Source, r reporter, work func
 	defer func() {
 		ctx, cancel := detach(ctx, journalTimeout)
 		defer cancel()
-		if err := survive(func() error { return lease.Release(ctx) }); err != nil { // it lapses by itself
+		if err := diag.Survive(func() error { return lease.Release(ctx) }); err != nil { // it lapses by itself
 			r.logger.WarnContext(ctx, "compaction lease not released", "source", src.ID(), "code", string(diag.Or(err, diag.JournalFailed).Code))
 		}
 	}()
@@ -151,11 +157,4 @@ func Sweep(ctx context.Context, journal Journal) ([]Result, error) {
 		}
 	}
 	return closed, err
-}
-
-// stopped returns why ctx is done.
-func stopped(ctx context.Context) error { return diag.Or(context.Cause(ctx), diag.Cancelled) }
-
-func panicked(value any) error {
-	return diag.Wrap(errors.AssertionFailedf("panic: %v", value), diag.Internal, "a panic was recovered")
 }

@@ -67,7 +67,7 @@ func (c *compaction) runRound(ctx context.Context, planned planner.Round) error 
 			r.paused, r.probing = nil, false
 		case <-done:
 			done = nil
-			r.abandon(stopped(ctx))
+			r.abandon(diag.Stopped(ctx))
 		}
 	}
 	return r.failure

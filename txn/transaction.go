@@ -44,7 +44,7 @@ func (t *transaction) record(ctx context.Context, m marker.Marker, now fsm.Evide
 	m.Txn, m.Time = t.id, time.Now().UTC()
 	err := t.proof.Hold(func(standing proof.Standing) error {
 		if ctx.Err() != nil && (m.Event == fsm.Dispatch || m.Event == fsm.Decide) {
-			return stopped(ctx) // it may have waited long for the proof
+			return diag.Stopped(ctx) // it may have waited long for the proof
 		}
 		now.Proof, now.Charge = standing, t.charge()
 		if err := t.bracket.Fire(&m, now); err != nil {
@@ -124,9 +124,9 @@ func (t *transaction) reload(ctx context.Context) error {
 // enclose runs work and leaves the bracket closed, whether work returns an
 // error or panics, unless the transaction has to stay committing.
 func (t *transaction) enclose(ctx context.Context, work func() error) (Result, error) {
-	failure := diag.Of(survive(work))
+	failure := diag.Of(diag.Survive(work))
 	if failure != nil && failure.Code != diag.CommitUnknown {
-		t.unclosed = survive(func() error { return t.fail(ctx, failure) })
+		t.unclosed = diag.Survive(func() error { return t.fail(ctx, failure) })
 	}
 	result := t.result()
 	switch closed := t.bracket.State().Closed() && !t.unsure; {
@@ -142,15 +142,6 @@ func (t *transaction) enclose(ctx context.Context, work func() error) (Result, e
 		failure = diag.Wrap(failure, diag.CommitUnknown, "after %s", string(failure.Code))
 	}
 	return result, failure
-}
-
-func survive(work func() error) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = panicked(p)
-		}
-	}()
-	return work()
 }
 
 // fail writes the closing marker of a failure.
