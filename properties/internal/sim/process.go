@@ -280,10 +280,11 @@ func (p *process) fail(fault string) {
 		p.note("no effect: %s is at %s", p.name, p.point())
 		return
 	case fault == "unacknowledged":
-		_, err = e.perform(), diag.Wrap(err, diag.ConnectionLost, "") // a name does not make it certain
+		_ = e.perform()
 	case fault == "delayed" && strings.HasPrefix(e.point, "write:"):
 		p.land()
 		p.delayed = func() { _ = e.perform() }
+		err = diag.Wrap(err, diag.ConnectionLost, "") // a name does not make it certain
 	case fault == "refused" && e.journals():
 		err = diag.Wrap(err, diag.StoreFull, "")
 	case fault == "refused" && e.point == "apply":
