@@ -92,7 +92,7 @@ func respond(ctx context.Context, url, model string, stream bool) (text string, 
 func message(ctx context.Context, url, model string, stream bool) (_ string, err error) {
 	api := anthropic.NewClient(anthropicoption.WithoutEnvironmentDefaults(), anthropicoption.WithBaseURL(url), anthropicoption.WithAPIKey("key"),
 		anthropicoption.WithMaxRetries(0), anthropicoption.WithHeader(proxy.Header, proxy.Compact)).Messages
-	params := anthropic.MessageNewParams{Model: anthropic.Model(model), MaxTokens: 2000, Messages: []anthropic.MessageParam{
+	params := anthropic.MessageNewParams{Model: model, MaxTokens: 2000, Messages: []anthropic.MessageParam{
 		anthropic.NewUserMessage(anthropic.NewTextBlock(record), anthropic.NewTextBlock(instruction)),
 	}}
 	whole := new(anthropic.Message)
