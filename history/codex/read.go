@@ -73,7 +73,23 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 	err := load(ctx, f, l.files, slices.Concat(l.readable, l.sent), decode, func(it item, m history.Message) { content[it] = m })
 	l.history.Messages, l.shown = mend(l.readable, content)
 	l.visible, _ = mend(l.sent, content)
+	l.history.KeepFrom = l.unsealedEnd()
 	return l, err
+}
+
+// unsealedEnd returns the message after the last that Codex does not send. To
+// keep such a one would make its requests larger.
+func (l *log) unsealedEnd() int {
+	sent := make(map[uint64]bool, len(l.sent))
+	for _, it := range l.sent {
+		sent[it.sum] = true
+	}
+	for i, it := range slices.Backward(l.shown) {
+		if it.file != nil && !sent[it.sum] {
+			return i + 1
+		}
+	}
+	return 0
 }
 
 // findBases follows forks and reverts back, as far as their files are there.

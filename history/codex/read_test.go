@@ -69,6 +69,9 @@ func TestRawItemsStandInForAnEncryptedSummary(t *testing.T) {
 		log := logtest.Read(t, Agent, c.data)
 		expect(t, name, log.History().Messages, c.want)
 		expect(t, name+", as sent", agentlog.Sent(log).Messages, sent)
+		if h := log.History(); (h.KeepFrom == len(h.Messages)-1) != (c.want != sent) {
+			t.Errorf("%s: a tail may start at %d of %d", name, h.KeepFrom, len(h.Messages))
+		}
 	}
 }
 
