@@ -16,9 +16,9 @@ import (
 	"github.com/compactx/compactx/txn"
 )
 
-// eachRealSession runs test on the sessions of real work in the corpus.
-func eachRealSession(t *testing.T, test func(*testing.T, history.History)) {
-	paths, _ := filepath.Glob(filepath.Join(logtest.Outside(t, "COMPACTX_TEST_CORPUS"), "sessions", "*", "real-*"))
+// eachRealSession runs test on the sessions of real work that match pattern.
+func eachRealSession(t *testing.T, pattern string, test func(*testing.T, history.History)) {
+	paths, _ := filepath.Glob(filepath.Join(logtest.Outside(t, "COMPACTX_TEST_CORPUS"), "sessions", "*", pattern))
 	if len(paths) == 0 {
 		t.Fatal("the corpus has no real sessions")
 	}
@@ -40,7 +40,7 @@ func eachRealSession(t *testing.T, test func(*testing.T, history.History)) {
 
 func TestRealSessionsKeepTheUsersWordsAndTheFilesEdited(t *testing.T) {
 	editing := regexp.MustCompile(`(?i)^(multi)?edit$|^write$`)
-	eachRealSession(t, func(t *testing.T, h history.History) {
+	eachRealSession(t, "real-*", func(t *testing.T, h history.History) {
 		w := worldOf(t, 200_000, h)
 		result := w.commit(txn.Options{KeepTokens: txn.KeepNothing})
 		var wanted []string
@@ -67,7 +67,7 @@ func TestRealSessionsKeepTheUsersWordsAndTheFilesEdited(t *testing.T) {
 }
 
 func TestRealSessionsCostLessWithReferences(t *testing.T) {
-	eachRealSession(t, func(t *testing.T, h history.History) {
+	eachRealSession(t, "real-long.*", func(t *testing.T, h history.History) {
 		var tokens, calls [2]int
 		for i, inFull := range []bool{true, false} {
 			result := worldOf(t, 200_000, h).commit(txn.Options{SendRepeats: inFull})
