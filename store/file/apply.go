@@ -36,7 +36,7 @@ func (s *Source) Apply(ctx context.Context, r history.Replacement) error {
 			return s.stream.write(r, edited(f.File, edit))
 		})
 	}
-	if id, _ := s.written(ctx); id == r.ID && id != uuid.Nil {
+	if id, _ := s.written(ctx); id == r.ID && id != uuid.Nil || s.keep.retired(r.ID) {
 		return s.settle(ctx)
 	}
 	return s.change(ctx, func(f *opened, c *content) error {

@@ -39,7 +39,10 @@ func (s *Source) Restore(ctx context.Context, id uuid.UUID) error {
 		if err := spares(c.log, edit); err != nil {
 			return err
 		}
-		return s.rewrite(f, c, edit)
+		if err = s.rewrite(f, c, edit); err == nil {
+			s.keep.retire(id)
+		}
+		return err
 	})
 }
 

@@ -84,6 +84,15 @@ func (k keep) drop(fsys atomicfile.FS, id uuid.UUID) {
 	}
 }
 
+// retire empties what was kept for a transaction that has been undone. The file
+// stays, so that an owner who stalled before the undo does not apply it again.
+func (k keep) retire(id uuid.UUID) { _ = os.Truncate(k.path(id), 0) } // the undo itself is done
+
+func (k keep) retired(id uuid.UUID) bool {
+	info, err := os.Stat(k.path(id))
+	return k != "" && err == nil && info.Size() == 0
+}
+
 // load returns the receipt of a transaction and the bytes that it removed.
 func (k keep) load(id uuid.UUID) (receipt, []byte, error) {
 	data, err := os.ReadFile(k.path(id))
