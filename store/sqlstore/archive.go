@@ -141,6 +141,8 @@ func (s *Session) Restore(ctx context.Context, id uuid.UUID) error {
 			return err
 		} else if !ok {
 			return diag.New(diag.OriginalMissing, "the checkpoint was made in another session")
+		} else if v.places[0] > c.Seq {
+			return diag.New(diag.UndoRefused, "the session was cleared, and this is a copy of the checkpoint")
 		}
 		if err := e.put(ctx, v.places[0], v.places[0], undone); err != nil {
 			return err
