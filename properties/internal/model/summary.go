@@ -74,7 +74,8 @@ func (m *Model) Calling(r *Run, req txn.Request, live bool) {
 			paid, ok := m.paid[purchase{fact, r.Consented}]
 			known := paid.run == r.number || paid.begun < r.number
 			useless := r.era != m.era || r.Single || r.Fold && m.regrouped
-			m.Require(!ok || !known || useless, PaidOnce, "fact %d was sent again, though a journaled summary covers it", fact)
+			quoted := part.Kind == history.Checkpoint // so it may stand there twice
+			m.Require(!ok || !known || useless || quoted, PaidOnce, "fact %d was sent again, though a journaled summary covers it", fact)
 		}
 	}
 	for _, text := range req.Summaries {
