@@ -57,6 +57,7 @@ type Planner struct {
 	sealed   bool       // the history holds sealed content that must be replayed
 	prompt   guard.Size // the most that a request holds beside its content
 	finished []Summary  // in order, not overlapping
+	rewrites int        // rounds running in which no two of them fitted one call
 
 	// What providers have taught us.
 	ratio   float64 // their tokens to one of ours

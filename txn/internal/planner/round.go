@@ -18,6 +18,9 @@ const (
 	minPartAim = 200
 )
 
+// maxRewrites is how many rounds running may only ask for shorter summaries.
+const maxRewrites = 3
+
 // A Round is a set of calls that can run at once.
 type Round struct {
 	Jobs []Job
@@ -66,7 +69,7 @@ func (p *Planner) nextTree(left int) (Round, error) {
 	room := p.room(p.outputCap())
 	gaps := p.gaps()
 	if len(gaps) == 0 {
-		return p.merges(room), nil
+		return p.merges(room)
 	}
 	segments := p.packAll(gaps, room, guard.Unlimited)
 	if len(segments) == 1 && len(p.finished) == 0 && !p.Divide {
@@ -133,7 +136,8 @@ func (p *Planner) spread(gaps []history.Range, full []segment, room guard.Size, 
 
 // partAim returns how long each of so many summaries should be for one call to read them all.
 func (p *Planner) partAim(parts int) int {
-	room := p.room(p.outputCap()).Tokens
+	size := p.room(p.outputCap())
+	room := min(size.Tokens, size.Bytes/4)
 	return min(max(minPartAim, room*3/4/parts), p.ours(p.outputCap())/2, room/3)
 }
 
@@ -149,7 +153,7 @@ func mergeCalls(parts, tokens int, room guard.Size) int {
 }
 
 // merges groups the finished summaries, which cover the span, into calls.
-func (p *Planner) merges(room guard.Size) Round {
+func (p *Planner) merges(room guard.Size) (Round, error) {
 	var groups []Job
 	for _, s := range p.finished {
 		if len(groups) == 0 || !groups[len(groups)-1].content.Plus(s.size).Within(room) {
@@ -161,7 +165,12 @@ func (p *Planner) merges(room guard.Size) Round {
 	}
 	if len(groups) == 1 {
 		groups[0].Purpose = marker.PurposeFinal
-		return Round{Jobs: groups}
+		return Round{Jobs: groups}, nil
+	}
+	if p.rewrites++; len(groups) < len(p.finished) {
+		p.rewrites = 0
+	} else if p.rewrites > maxRewrites {
+		return Round{}, diag.New(diag.SummaryTooLarge, "no two fit one call, after %d requests to shorten them", maxRewrites)
 	}
 	aim := p.partAim(len(groups))
 	round := Round{Later: mergeCalls(len(groups), aim, room), AtMost: mergeCalls(len(groups), p.ours(p.outputCap()), room)}
@@ -172,7 +181,7 @@ func (p *Planner) merges(room guard.Size) Round {
 			round.Jobs = append(round.Jobs, group)
 		}
 	}
-	return round
+	return round, nil
 }
 
 // nextFold returns one call: the summary so far, and as many units as fit beside it.
