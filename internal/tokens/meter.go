@@ -18,11 +18,15 @@ import (
 const (
 	// chunkBytes is how much text is classed, and sampled, at a time.
 	chunkBytes = 512
-	// Of n bytes of one kind, sampleFloor + sampleGrowth*sqrt(n) are counted.
-	sampleFloor  = 16 << 10
+	// Of the first denseBytes of a kind, sampleFloor + sampleGrowth*sqrt(n) are
+	// counted, and of the rest one part in sparseShare.
+	denseBytes   = 1 << 20
+	sampleFloor  = 12 << 10
 	sampleGrowth = 48
-	// memory is the weight that earlier samples keep when a chunk is counted.
-	memory = 0.7
+	sparseShare  = 1024
+	// These are the weights that earlier samples keep when a chunk is counted. A
+	// dense sample tells of the text near it; a sparse one is only one of many.
+	denseMemory, sparseMemory = 0.7, 0.95
 )
 
 var o200k = sync.OnceValue(codec.NewO200kBase)
@@ -81,12 +85,17 @@ func (m *Meter) Profile(text string) Profile {
 
 func (k *kind) estimate(chunk string, guess float64) float64 {
 	k.seen += len(chunk)
-	if float64(k.sampled) >= sampleFloor+sampleGrowth*math.Sqrt(float64(k.seen)) {
+	dense := min(k.seen, denseBytes)
+	if k.sampled >= sampleFloor+int(sampleGrowth*math.Sqrt(float64(dense)))+(k.seen-dense)/sparseShare {
 		return guess * k.counted / k.guessed
 	}
 	count, err := o200k().Count(chunk)
 	if err != nil {
 		count = len(chunk) // no text has more tokens than bytes
+	}
+	memory := denseMemory
+	if k.seen > dense {
+		memory = sparseMemory
 	}
 	keep := 1 - (1-memory)*float64(len(chunk))/chunkBytes
 	k.sampled += len(chunk)

@@ -8,9 +8,6 @@ import (
 	"github.com/compactx/compactx/internal/tokens"
 )
 
-// longHistory is how many messages make it worth using a second core.
-const longHistory = 2000
-
 // Measured is a list of messages whose every part has been priced once, so that
 // any range of them weighs the same each time it is asked for.
 type Measured struct {
@@ -20,58 +17,78 @@ type Measured struct {
 	messages []history.Message
 	parts    [][]measuredPart
 	before   []int // before[i] is the tokens of messages[:i]
+	census   census
 }
 
 // A measuredPart is a part as a transcript shows it. Positions count its bytes.
 type measuredPart struct {
 	*history.Part
 	tokens.Profile
-	lines *lines // once it has been searched for repeats
+	lines *lines // of a call or a result, if it has a run
 }
 
-// Measure prices messages as a [history.Meter] does, and as a transcript shows
-// them. If no transcript is to be written, raw saves some of that work.
+// Measure prices messages as a [history.Meter] does. Unless raw says that no
+// transcript is to be written, it also readies them for that.
 func Measure(messages []history.Message, raw bool) *Measured {
 	m := &Measured{
 		messages: messages,
 		parts:    make([][]measuredPart, len(messages)),
 		before:   make([]int, len(messages)+1),
 	}
-	// A long history's halves are measured at once. The split depends on the
-	// history alone, so the estimates are the same on every machine.
-	half := len(messages)
-	if len(messages) >= longHistory {
-		half /= 2
+	for i, message := range messages {
+		m.parts[i] = make([]measuredPart, len(message.Parts))
+		for j, part := range message.Parts {
+			shown := &m.parts[i][j]
+			if shown.Part = &message.Parts[j]; part.Kind == history.Call && !raw {
+				shown.Part = new(part)
+				shown.Text = unfold(part.Text)
+			}
+		}
 	}
-	var second sync.WaitGroup
-	second.Go(func() { m.measure(new(tokens.Meter), half, len(messages), raw) })
-	m.measure(&m.Meter, 0, half, raw)
-	second.Wait()
-	for i := range messages {
-		m.before[i+1] += m.before[i]
+	var searching sync.WaitGroup
+	if !raw {
+		searching.Go(m.findRuns)
 	}
+	m.price()
+	searching.Wait()
 	return m
 }
 
-// measure prices the messages from index from up to index to, and leaves each
-// one's tokens after it in m.before.
-func (m *Measured) measure(meter *tokens.Meter, from, to int, raw bool) {
+func (m *Measured) price() {
 	var unfolded tokens.Meter
-	for i := from; i < to; i++ {
-		parts := m.messages[i].Parts
-		m.parts[i], m.before[i+1] = make([]measuredPart, len(parts)), history.MessageTokens
-		for j, part := range parts {
+	for i, message := range m.messages {
+		m.before[i+1] = m.before[i] + history.MessageTokens
+		for j, part := range message.Parts {
 			shown := &m.parts[i][j]
-			shown.Part, shown.Profile = &parts[j], meter.Profile(part.Text)
-			m.before[i+1] += shown.Tokens() + part.FixedTokens()
-			if part.Kind == history.Call && !raw {
-				if text := unfold(part.Text); text != part.Text {
-					shown.Part, shown.Profile = new(part), unfolded.Profile(text)
-					shown.Text = text
+			shown.Profile = m.Meter.Profile(part.Text)
+			if m.before[i+1] += shown.Tokens() + part.FixedTokens(); shown.Text != part.Text {
+				shown.Profile = unfolded.Profile(shown.Text)
+			}
+		}
+	}
+}
+
+func (m *Measured) findRuns() {
+	var texts []*lines
+	for _, parts := range m.parts {
+		for j := range parts {
+			if part := &parts[j]; part.Kind == history.Call || part.Kind == history.Result {
+				if part.lines = splitLines(part.Text); part.lines != nil {
+					texts = append(texts, part.lines)
 				}
 			}
 		}
 	}
+	m.census = takeCensus(texts)
+}
+
+// linesOf returns the lines of a piece of a call or a result.
+func (m *Measured) linesOf(piece Piece) *lines {
+	part := &m.parts[piece.Message][piece.Part]
+	if part.lines != nil && piece.End-piece.Byte < len(part.Text) {
+		return splitLines(part.Text[piece.Byte:piece.End])
+	}
+	return part.lines
 }
 
 // Tokens returns the tokens of the messages from index from up to index to.

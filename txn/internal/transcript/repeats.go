@@ -2,69 +2,14 @@ package transcript
 
 import (
 	"fmt"
-	"hash/maphash"
 	"iter"
-	"math/bits"
-	"strings"
 )
-
-// A run of lines is worth a reference from this size.
-const (
-	runLines = 5
-	runBytes = 160
-)
-
-// lines is a text divided into lines that end with a line feed.
-type lines struct {
-	text   string
-	starts []int32  // where each line starts, and where the last one ends
-	runs   []uint64 // a hash of the runLines lines from each line on
-}
-
-// The hashes only propose matches, which are then compared, so the seed has no
-// bearing on the transcript.
-var seed = maphash.MakeSeed()
-
-// split returns the lines of a piece of p, whose text is given.
-func (p *measuredPart) split(text string, piece Piece) *lines {
-	if piece.End-piece.Byte < len(text) {
-		return splitLines(text[piece.Byte:piece.End])
-	}
-	if p.lines == nil {
-		p.lines = splitLines(text)
-	}
-	return p.lines
-}
-
-func splitLines(text string) *lines {
-	count := strings.Count(text, "\n")
-	l := &lines{text: text}
-	if count < runLines || len(text) < runBytes {
-		return l
-	}
-	l.starts, l.runs = make([]int32, count+1), make([]uint64, count)
-	for i := range count {
-		start := int(l.starts[i])
-		end := start + strings.IndexByte(text[start:], '\n') + 1
-		l.starts[i+1], l.runs[i] = int32(end), maphash.String(seed, text[start:end])
-	}
-	for i := range count - runLines + 1 {
-		for next := 1; next < runLines; next++ {
-			l.runs[i] ^= bits.RotateLeft64(l.runs[i+next], 11*next)
-		}
-	}
-	l.runs = l.runs[:count-runLines+1]
-	return l
-}
-
-func (l *lines) count() int { return len(l.starts) - 1 }
-
-func (l *lines) line(i int) string { return l.text[l.starts[i]:l.starts[i+1]] }
 
 // repeats knows the runs of lines in the calls and results of one transcript.
 type repeats struct {
-	parts []namedLines
-	first map[uint64]place // where each run first stands
+	census census
+	parts  []namedLines
+	first  map[uint64]place // where each run first stands
 }
 
 type namedLines struct {
@@ -88,7 +33,7 @@ func (r repeat) label() string {
 // find yields the repeats in a part, in order, and remembers the rest of it.
 func (r *repeats) find(name string, l *lines) iter.Seq[repeat] {
 	return func(yield func(repeat) bool) {
-		if len(l.runs) == 0 {
+		if l == nil {
 			return
 		}
 		if r.first == nil {
@@ -96,18 +41,18 @@ func (r *repeats) find(name string, l *lines) iter.Seq[repeat] {
 		}
 		self := int32(len(r.parts))
 		r.parts = append(r.parts, namedLines{name, l})
-		for i := 0; i < len(l.runs); {
-			at, seen := r.first[l.runs[i]]
-			if !seen {
+		for i := 0; i < len(l.runs); i++ {
+			if !r.census.recurs(l.runs[i]) {
+				continue
+			}
+			if at, seen := r.first[l.runs[i]]; !seen {
 				r.first[l.runs[i]] = place{self, int32(i)}
 			} else if found, ok := r.match(at, self, i); ok {
 				if !yield(found) {
 					return
 				}
-				i += found.count
-				continue
+				i += found.count - 1
 			}
-			i++
 		}
 	}
 }

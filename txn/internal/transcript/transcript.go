@@ -41,7 +41,7 @@ type Writer struct {
 
 // NewWriter returns a writer of ranges of m. If out is nil it only weighs them.
 func NewWriter(m *Measured, options Options, out *strings.Builder) *Writer {
-	return &Writer{source: m, options: options, out: out}
+	return &Writer{source: m, options: options, out: out, repeats: repeats{census: m.census}}
 }
 
 // Write adds a range.
@@ -70,8 +70,7 @@ func (w *Writer) WritePiece(piece Piece, part *history.Part) {
 	w.line(label)
 	at := piece.Byte
 	if name != "" && w.options.References {
-		measured := &w.source.parts[piece.Message][piece.Part]
-		for repeat := range w.repeats.find(name, measured.split(part.Text, piece)) {
+		for repeat := range w.repeats.find(name, w.source.linesOf(piece)) {
 			w.content(piece.Position, at, piece.Byte+repeat.from)
 			w.line(repeat.label())
 			at = piece.Byte + repeat.to
