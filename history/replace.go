@@ -66,23 +66,25 @@ func (h History) Replace(r Replacement) (History, error) {
 	}
 	messages := append(make([]Message, 0, 1+len(h.Messages)-r.Count), checkpoint)
 	for _, m := range h.Messages[r.Count:] {
-		if slices.ContainsFunc(m.Parts, isBound) {
-			if m = h.unbind(m); len(m.Parts) == 0 {
-				continue
-			}
+		if m, changed := m.Unbind(h.Format); !changed || len(m.Parts) > 0 {
+			messages = append(messages, m)
 		}
-		messages = append(messages, m)
 	}
 	h.Messages, h.KeepFrom = messages, 0
 	return h, nil
 }
 
-func (h History) unbind(m Message) Message {
-	m.Parts = slices.DeleteFunc(slices.Clone(m.Parts), isBound)
-	if h.Format != nil {
-		m.Raw = h.Format.Unbind(m.Raw)
+// Unbind returns m without its Bound parts, and reports whether it had any.
+// The format is that of m.Raw, or nil. Drop a message that this leaves empty.
+func (m Message) Unbind(format Format) (Message, bool) {
+	if !slices.ContainsFunc(m.Parts, isBound) {
+		return m, false
 	}
-	return m
+	m.Parts = slices.DeleteFunc(slices.Clone(m.Parts), isBound)
+	if format != nil {
+		m.Raw = format.Unbind(m.Raw)
+	}
+	return m, true
 }
 
 func isBound(p Part) bool { return p.Bound }
