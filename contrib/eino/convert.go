@@ -34,8 +34,8 @@ func message(m *schema.Message) history.Message {
 	c.say(m.Content)
 	c.read(m)
 	out, text := history.Message{Role: history.Role(m.Role)}, strings.Join(c.texts, "\n")
-	if c.thought != "" {
-		out.Parts = append(out.Parts, history.Part{Kind: history.Reasoning, Text: c.thought})
+	if c.thought != "" || bound(m) {
+		out.Parts = append(out.Parts, history.Part{Kind: history.Reasoning, Text: c.thought, Bound: bound(m)})
 	}
 	switch {
 	case m.Role == schema.Tool:

@@ -80,7 +80,7 @@ var read = must(utils.InferTool("read", "Read a page.", func(_ context.Context, 
 }))
 
 // run runs an agent that believes its model to have the given window, and returns its last words.
-func run(ctx context.Context, chat *chatModel, believed int, streaming bool, input ...*schema.Message) (last string, err error) {
+func run(ctx context.Context, chat model.BaseChatModel, believed int, streaming bool, input ...*schema.Message) (last string, err error) {
 	h := must(host.New(host.Config{
 		Journal:    new(store.Memory),
 		Summarizer: eino.Summarizer{Model: chat, Name: "fake", Limits: guard.Limits{Window: believed}},
@@ -152,6 +152,52 @@ func TestAHistorySeveralTimesTheWindowIsReadWhole(t *testing.T) {
 	}
 	if chat.refusals > 0 || chat.last[len(chat.last)-1].Extra["mine"] != 1 {
 		t.Errorf("%d refusals, and the last message is %v", chat.refusals, chat.last[len(chat.last)-1])
+	}
+}
+
+// A thinker signs each reply over the messages before it, as Claude does, and
+// refuses a request in which those have changed.
+type thinker struct {
+	*chatModel
+	returned int // signatures that came back
+}
+
+const signature = "_eino_claude_thinking_signature"
+
+func sign(before []*schema.Message) string { return fmt.Sprint(len(before), before[1].Content) }
+
+func (m *thinker) Generate(ctx context.Context, input []*schema.Message, opts ...model.Option) (*schema.Message, error) {
+	for i, message := range input {
+		if signed, ok := message.Extra[signature]; ok && signed != sign(input[:i]) {
+			return nil, errors.New("invalid signature in thinking block")
+		} else if ok {
+			m.returned++
+		}
+	}
+	reply, err := m.chatModel.Generate(ctx, input, opts...)
+	if err == nil {
+		reply.ReasoningContent, reply.Extra = "Next.", map[string]any{"_eino_claude_thinking": "Next.", signature: sign(input)}
+	}
+	return reply, err
+}
+
+func TestSignedThinkingGoesOnlyWhenACheckpointComesBeforeIt(t *testing.T) {
+	for _, believed := range []int{window, 100_000} {
+		claude := &thinker{chatModel: &chatModel{pages: 20, finish: "stop"}}
+		if last, err := run(t.Context(), claude, believed, false, schema.UserMessage("Read.")); last != "Done." || claude.returned < 20 {
+			t.Errorf("window %d: %q, %v, with %d signatures sent back", believed, last, err, claude.returned)
+		}
+	}
+}
+
+func TestAKeptMessageOfOnlyThinkingIsDropped(t *testing.T) {
+	thought := &schema.Message{Role: schema.Assistant, Extra: map[string]any{signature: "x"}}
+	answer := &schema.Message{Role: schema.Assistant, Content: "Yes.", Extra: map[string]any{signature: "y", "mine": 1}}
+	chat := &chatModel{finish: "stop"}
+	must(run(t.Context(), chat, window, false, schema.UserMessage("Read."), schema.AssistantMessage(strings.Repeat("word ", window), nil),
+		schema.UserMessage("Well?"), thought, answer, schema.UserMessage("Go on.")))
+	if kept := chat.last[2:]; len(kept) != 3 || kept[0].Content != "Well?" || kept[1].Extra[signature] != nil || kept[1].Extra["mine"] != 1 || answer.Extra[signature] != "y" {
+		t.Errorf("kept %v, and the caller's message is %v", kept, answer)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/cloudwego/eino/components/model"
 	"github.com/cloudwego/eino/schema"
 
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host"
 	"github.com/compactx/compactx/txn"
 )
@@ -99,13 +100,20 @@ func (m *Middleware) source(ctx context.Context) (string, error) {
 // checkpoint are Eino's own, with whatever else they carry.
 func rewrite(messages []*schema.Message, request host.Request) []*schema.Message {
 	h := request.History
-	if _, compacted := h.Checkpoint(); !compacted {
+	id, compacted := h.Checkpoint()
+	if !compacted {
 		return messages
 	}
-	head, kept := len(h.Head), len(h.Messages)-1
-	checkpoint := h.Messages[0].Parts[0].Text
-	if len(messages) == head+1+kept && messages[head].Content == checkpoint {
+	head := len(h.Head)
+	if before, _ := (history.History{Messages: []history.Message{message(messages[head])}}).Checkpoint(); before == id {
 		return messages
 	}
-	return slices.Concat(messages[:head], []*schema.Message{schema.UserMessage(checkpoint)}, messages[len(messages)-kept:])
+	var rest []*schema.Message
+	for _, m := range messages[head:] {
+		if m = unbind(m); m != nil {
+			rest = append(rest, m)
+		}
+	}
+	checkpoint, kept := schema.UserMessage(h.Messages[0].Parts[0].Text), len(h.Messages)-1
+	return slices.Concat(messages[:head], []*schema.Message{checkpoint}, rest[len(rest)-kept:])
 }
