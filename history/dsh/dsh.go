@@ -57,6 +57,16 @@ func formatOf(path string) (format int, ok bool) {
 	return format, true
 }
 
+// Logs returns the log that DSH uses for each session in a project's folder.
+func Logs(project string) (paths []string) {
+	for _, dir := range agentlog.Glob(project, "*") {
+		if path, _ := live(dir); path != "" {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
 // live returns the log that DSH uses in a session's folder. An upgrade leaves
 // the older ones behind.
 func live(dir string) (path string, format int) {
@@ -70,10 +80,8 @@ func live(dir string) (path string, format int) {
 
 func (agent) Find(home agentlog.Home) []string {
 	var paths []string
-	for _, dir := range agentlog.Glob(home.Folder("DSH_HOME", ".dsh"), "sessions/*/*") {
-		if path, _ := live(dir); path != "" {
-			paths = append(paths, path)
-		}
+	for _, project := range agentlog.Glob(home.Folder("DSH_HOME", ".dsh"), "sessions/*") {
+		paths = append(paths, Logs(project)...)
 	}
 	return paths
 }

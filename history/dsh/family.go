@@ -1,8 +1,11 @@
 package dsh
 
 import (
+	"bytes"
 	"context"
+	"io"
 
+	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
@@ -15,6 +18,10 @@ type Session struct {
 	Parent string // the session that started it, or that it was forked from
 	Origin string // "subagent" if it is one
 	Preset string // the latest that was selected
+
+	// Lock is the file on which DSH holds a flock while it has the session
+	// loaded. It is empty where DSH gives no such sign.
+	Lock string
 
 	// Descriptors are as many as the log holds. A sound subagent has one.
 	Descriptors []Descriptor
@@ -46,7 +53,53 @@ func Describe(ctx context.Context, f agentlog.File) (Session, error) {
 	s := l.family.Session
 	s.Pending = l.family.queued["next-turn"] + l.family.queued["next-step"]
 	s.InboxUnknown = s.InboxUnknown || l.family.seeded || l.next < l.family.inherited
+	if guard, _ := l.Guard(); guard.Runs == nil { // a log that is superseded has none
+		s.Lock = guard.Lock
+	}
 	return s, nil
+}
+
+// Identify returns as much of a [Session] as the log's first line says,
+// whatever is wrong with the rest.
+func Identify(f agentlog.File) (Session, error) {
+	opening, err := agentlog.ReadOpening(f.Reader())
+	if err != nil {
+		return Session{}, err
+	}
+	if !Agent.Recognise(opening) {
+		return Session{}, diag.New(diag.FormatUnknown, "%s does not start as a log of DSH's does", f.Path).WithHint("Restore the log's first line.")
+	}
+	head := opening.Bytes
+	if compressed(f) {
+		head = salvage(head)
+	}
+	first, _, _ := bytes.Cut(jsonl.Trim(head), []byte("\n"))
+	header, err := jsontree.Parse(first)
+	if err != nil {
+		return Session{}, err
+	}
+	return newFamily(header).Session, nil
+}
+
+// SummarySeq returns the seq of a compaction's summary event, which is what DSH
+// reports of its own compactions, or 0 if the log has none.
+func SummarySeq(ctx context.Context, f agentlog.File, compaction string) (seq int, err error) {
+	framing, err := readFraming(f)
+	if err != nil {
+		return 0, err
+	}
+	err = framing.lines(f, func(r io.Reader) error {
+		_, err := jsonl.Scan(ctx, r, func(e jsonl.Line) bool {
+			return e.Get("type").Is("compaction/summary") && e.Get("data", "compactionId").Is(compaction)
+		}, func(e jsonl.Line, found bool) error {
+			if found {
+				seq = jsonl.Int(e.Get("seq"))
+			}
+			return nil
+		})
+		return err
+	})
+	return seq, err
 }
 
 // A family builds a Session from events.
