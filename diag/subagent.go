@@ -14,7 +14,6 @@ const (
 	ListingUnavailable    Code = "listing-unavailable"
 	HostCapabilityMissing Code = "host-capability-missing"
 	InputClosed           Code = "input-closed"
-	UnloadTimeout         Code = "unload-timeout"
 )
 
 var subagentEntries = []Entry{
@@ -42,6 +41,4 @@ var subagentEntries = []Entry{
 		"Compact the subagent while it is loaded."},
 	{InputClosed, ClassBusy, "the agent is closing, and did not accept the message",
 		"Send it again: the agent is loaded afresh."},
-	{UnloadTimeout, ClassCancelled, "work was still running when the wait for it ended",
-		"It has been cancelled. Check that summarisers and turns return when their context is done."},
 }

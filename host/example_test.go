@@ -10,7 +10,6 @@ import (
 
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host"
-	"github.com/compactx/compactx/host/stored"
 	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/provider/extractive"
 	"github.com/compactx/compactx/store"
@@ -94,7 +93,7 @@ func Example_sessionLog() {
 	for range 20 {
 		turn := must(session.BeginTurn(ctx))
 		check(turn.Append(ctx, history.Say(history.User, "Go on.")))
-		check(turn.Append(ctx, must(ask(ctx, stored.During(h, turn)))))
+		check(turn.Append(ctx, must(ask(ctx, h.Agent(turn)))))
 		check(turn.End(ctx))
 	}
 	_, compacted := must(session.History(ctx)).Checkpoint()

@@ -5,7 +5,8 @@
 // provider refuses it. An agent also compacts on demand, at once or as a
 // background [Job], and a [Board] turns what happened into a [Notice] to show.
 //
-// Any [txn.Source] will do. One that is also an [Idler] or a [Pruner] gets more.
+// Any [txn.Source] will do. One that is also an [Idler], a [Pruner] or a
+// [Consenter] gets more. A session of the bundled log, or a turn in it, is all three.
 package host
 
 import (
@@ -16,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -59,15 +61,21 @@ type Pruner interface {
 	Prune(ctx context.Context, keep int, shorten func(text string) string) (int, error)
 }
 
+// A Consenter is a source that keeps its own visible-history policy.
+type Consenter interface {
+	// VisibleHistory is the default of [Agent.VisibleHistory].
+	VisibleHistory(ctx context.Context) (bool, error)
+}
+
 // A Host runs compactions for any number of agents. It is safe for concurrent
 // use. What it remembers of them only saves work, and dies with the process.
 type Host struct {
 	config Config
+	tasks  task.Jobs[txn.Result] // by the source's ID, as sessions are
 
 	mu       sync.Mutex
-	sessions map[string]*session // by the source's ID
-	uses     uint64              // a clock for session.used
-	closed   bool
+	sessions map[string]*session
+	uses     uint64 // a clock for session.used
 }
 
 // New returns a host. It starts nothing.
@@ -90,6 +98,11 @@ func New(config Config) (*Host, error) {
 	}
 	return &Host{config: config, sessions: map[string]*session{}}, nil
 }
+
+// Shutdown cancels all work, admits no more, and waits until it has stopped,
+// ctx is done or 10 seconds have passed. What has not stopped by then makes no
+// further call and decides no commit, and [diag.ShutdownIncomplete] names it.
+func (h *Host) Shutdown(ctx context.Context) error { return h.tasks.Close(ctx) }
 
 func (h *Host) policy(model string) Policy {
 	if policy, ok := h.config.Models[model]; ok {

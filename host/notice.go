@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/proof"
 )
@@ -83,7 +84,7 @@ func (a Agent) notice(ctx context.Context) Notice {
 			n.Hint = n.Code.Entry().Hint
 		}
 	}
-	switch n.Status = statusOf(n.Code); {
+	switch n.Status = Status(task.StatusAfter(n.Code)); {
 	case n.Code == diag.CommitUnknown:
 		n.Status = Unavailable
 	case needsConsent(n.Code) && !n.VisibleHistory:

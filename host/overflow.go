@@ -28,11 +28,12 @@ func (a Agent) AfterError(ctx context.Context, refused error) error {
 	if !ok {
 		return refused
 	}
-	ctx, o, err := a.enter(ctx)
+	ctx, t, err := a.host.tasks.Begin(ctx, a.source.ID())
 	if err != nil {
 		return err
 	}
-	defer o.leave()
+	defer t.End()
+	o := a.operation()
 	v, err := o.takeOver(ctx)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -25,7 +26,7 @@ const (
 // A preparation is a summary of the settled messages, made ahead of need. It
 // is a preview's transaction, so the journal keeps it and this only tracks it.
 type preparation struct {
-	task    *task // nil if there is none
+	task    *task.Task // nil if there is none
 	settled mark
 	terms   terms
 	ready   bool
@@ -36,7 +37,7 @@ type preparation struct {
 
 func (p *preparation) drop() {
 	if p.task != nil {
-		p.task.cancel()
+		p.task.Cancel()
 	}
 	p.task, p.ready = nil, false
 }
@@ -52,11 +53,11 @@ func (p *preparation) refresh(v view) {
 }
 
 // preparing returns the task that is preparing a summary of v, or nil.
-func (o *operation) preparing(v view) *task {
+func (o *operation) preparing(v view) *task.Task {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := &o.preparation
-	if p.refresh(v); p.task != nil && p.task.running() {
+	if p.refresh(v); p.task != nil && p.task.Running() {
 		return p.task
 	}
 	return nil
@@ -106,9 +107,7 @@ func (o *operation) launch(ctx context.Context, v view, visibleOnly bool) error 
 	opts := v.automatic(pressure)
 	opts.KeepTokens = cmp.Or(max(tailTokens(v.Messages[settled:]), v.retained()-(v.trigger().Tokens-v.size.Tokens)), txn.KeepNothing)
 
-	o.host.mu.Lock()
-	ctx, background, err := o.admit(ctx, context.WithoutCancel(ctx))
-	o.host.mu.Unlock()
+	ctx, t, err := o.host.tasks.Detach(ctx, o.source.ID())
 	if err != nil {
 		return err
 	}
@@ -117,18 +116,18 @@ func (o *operation) launch(ctx context.Context, v view, visibleOnly bool) error 
 	defer o.mu.Unlock()
 	p := &o.preparation
 	p.drop()
-	p.task, p.settled, p.terms = background.task, markOf(v.Messages[:settled]), now
+	p.task, p.settled, p.terms = t, markOf(v.Messages[:settled]), now
 	go func() {
-		defer background.leave()
-		background.summariseAhead(ctx, v, opts, visibleOnly)
+		defer t.End()
+		o.summariseAhead(ctx, t, v, opts, visibleOnly)
 	}()
 	return nil
 }
 
-func (o *operation) summariseAhead(ctx context.Context, v view, opts txn.Options, visibleOnly bool) {
+func (o *operation) summariseAhead(ctx context.Context, t *task.Task, v view, opts txn.Options, visibleOnly bool) {
 	var result txn.Result
-	err := survive(func() (err error) {
-		result, err = o.transact(ctx, txn.Preview(txn.NewSlice(o.task.source, v.History)), v.summarizer, opts, visibleOnly)
+	err := diag.Survive(func() (err error) {
+		result, err = o.transact(ctx, txn.Preview(txn.NewSlice(t.Name, v.History)), v.summarizer, opts, visibleOnly)
 		return err
 	})
 	code := diag.CodeOf(err)
@@ -138,7 +137,7 @@ func (o *operation) summariseAhead(ctx context.Context, v view, opts txn.Options
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := &o.preparation
-	if p.task == o.task {
+	if p.task == t {
 		p.ready = result.Committed()
 	}
 	// One that was found in the journal, or is in another replica's hands, cost nothing.

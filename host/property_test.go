@@ -3,7 +3,6 @@ package host_test
 import (
 	"context"
 	"crypto/rand"
-	"flag"
 	"slices"
 	"sync"
 	"testing"
@@ -17,7 +16,7 @@ import (
 	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/history/responses"
 	"github.com/compactx/compactx/host"
-	"github.com/compactx/compactx/host/stored"
+	"github.com/compactx/compactx/internal/seeded"
 	"github.com/compactx/compactx/internal/testdb"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/properties"
@@ -51,7 +50,7 @@ func inStore(ctx context.Context, db *sqlstore.DB, h history.History) backend {
 		session,
 		func(messages ...history.Message) { check(session.Append(ctx, messages...)) },
 		func(on bool) { check(session.SetVisibleHistory(ctx, on)) },
-		func(h *host.Host) host.Agent { return stored.Agent(h, session) },
+		func(h *host.Host) host.Agent { return h.Agent(session) },
 	}
 }
 
@@ -246,13 +245,8 @@ func (w *world) Check(t *rapid.T) {
 	}
 }
 
-func checkWorlds(t *testing.T, journal txn.Journal, checks string, newBackend func(history.History) backend) map[string]bool {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks, "rapid.nofailfile": "true"} {
-		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
-			check(f.Value.Set(value))
-			t.Cleanup(func() { check(f.Value.Set(f.DefValue)) })
-		}
-	}
+func checkWorlds(t *testing.T, journal txn.Journal, checks int, newBackend func(history.History) backend) map[string]bool {
+	seeded.Rapid(t, checks)
 	ctx, reached := t.Context(), map[string]bool{}
 	rapid.Check(t, func(t *rapid.T) {
 		format := rapid.SampledFrom([]history.Format{responses.Format, responses.Format, openai.Format}).Draw(t, "format")
@@ -281,7 +275,7 @@ func checkWorlds(t *testing.T, journal txn.Journal, checks string, newBackend fu
 
 func TestProperties(t *testing.T) {
 	t.Run("memory", func(t *testing.T) {
-		reached := checkWorlds(t, new(store.Memory), "50", inMemory)
+		reached := checkWorlds(t, new(store.Memory), 50, inMemory)
 		for _, outcome := range []string{"prepared", "filtered", string(diag.ReplayScopeMismatch), string(diag.Cancelled), string(diag.QuotaExceeded)} {
 			if !reached[outcome] {
 				t.Errorf("never reached: %s", outcome)
@@ -290,6 +284,6 @@ func TestProperties(t *testing.T) {
 	})
 	testdb.Each(t, func(t *testing.T, name string) {
 		db := testdb.Open(t, name)
-		checkWorlds(t, db, "5", func(h history.History) backend { return inStore(t.Context(), db, h) })
+		checkWorlds(t, db, 5, func(h history.History) backend { return inStore(t.Context(), db, h) })
 	})
 }

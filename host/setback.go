@@ -1,15 +1,10 @@
 package host
 
 import (
-	"strings"
 	"time"
-
-	"github.com/google/uuid"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
-	"github.com/compactx/compactx/txn"
 )
 
 // coolDown is how long pressure waits after a failure that may pass.
@@ -103,45 +98,4 @@ func codeOf(failure *diag.Error) diag.Code {
 		return ""
 	}
 	return failure.Code
-}
-
-// A failure is how the last compaction failed. The journal has no word of one
-// that never opened a transaction, or could not close it.
-type failure struct {
-	operation   uuid.UUID
-	code        diag.Code
-	hint        string
-	visibleOnly bool
-	at          time.Time
-}
-
-// conclude remembers how a compaction ended, and returns its failure if any.
-func (o *operation) conclude(result txn.Result, err error, visibleOnly bool) *diag.Error {
-	failed := diag.Of(err)
-	var last *failure
-	if failed != nil {
-		if needsConsent(failed.Code) && !visibleOnly {
-			offer := *failed
-			failed = offer.WithHint("%s", consentHint(o.task.source))
-		}
-		if last = (&failure{result.ID, failed.Code, failed.Hint, visibleOnly, time.Now()}); last.operation == uuid.Nil {
-			last.operation = uuid.New()
-		}
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.failure = last; result.Committed() {
-		clear(o.setbacks)
-		o.preparation.drop()
-	}
-	return failed
-}
-
-// consentHint says how to consent for a source: for a session of the bundled
-// log, by the exact command.
-func consentHint(source string) string {
-	if word, err := syntax.Quote(source, syntax.LangPOSIX); err == nil && strings.HasPrefix(source, "session:") {
-		return "To summarise without the encrypted reasoning, run: compactx policy " + word + " on --accept-loss"
-	}
-	return "To summarise without the encrypted reasoning, turn the visible-history policy on, or consent for one compaction."
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/host"
-	"github.com/compactx/compactx/host/stored"
 	"github.com/compactx/compactx/internal/mockprovider"
 	"github.com/compactx/compactx/internal/testdb"
 	"github.com/compactx/compactx/marker"
@@ -122,7 +121,7 @@ func simulate(t *testing.T, policy host.Policy) {
 	for range *turns {
 		turn := must(session.BeginTurn(ctx))
 		send := func() {
-			request := must(stored.During(h, turn).BeforeRequest(ctx))
+			request := must(h.Agent(turn).BeforeRequest(ctx))
 			wantCode(t, request.Failure, "")
 			check(post(url, request.History))
 			if requests, fullest = requests+1, max(fullest, request.Tokens); request.Compaction.Committed() {

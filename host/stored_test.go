@@ -8,10 +8,16 @@ import (
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/responses"
 	"github.com/compactx/compactx/host"
-	"github.com/compactx/compactx/host/stored"
 	"github.com/compactx/compactx/internal/testdb"
 	"github.com/compactx/compactx/store/sqlstore"
 )
+
+// A host finds these by type assertion, so nothing else would miss one.
+var _ = []interface {
+	host.Idler
+	host.Pruner
+	host.Consenter
+}{(*sqlstore.Session)(nil), (*sqlstore.Turn)(nil)}
 
 func TestATurnExcludesDemandsAndKeepsItsPolicy(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, name string) {
@@ -20,14 +26,16 @@ func TestATurnExcludesDemandsAndKeepsItsPolicy(t *testing.T) {
 		r.foreign(100)
 		session := must(db.Session(ctx, "it's", sqlstore.SessionOptions{Format: responses.Format, Route: sqlstore.Route{Model: "own", Window: window}}))
 		check(session.Append(ctx, sealedChat(9000).Messages...))
-		idle := stored.Agent(r.host, session)
+		idle := r.host.Agent(session)
 
 		turn := must(session.BeginTurn(ctx))
 		check(session.SetVisibleHistory(ctx, true))
-		failure := must(stored.During(r.host, turn).BeforeRequest(ctx)).Failure
+		failure := must(r.host.Agent(turn).BeforeRequest(ctx)).Failure
 		if wantCode(t, failure, diag.ReplayScopeMismatch); !strings.HasSuffix(failure.Hint, `compactx policy "session:it's" on --accept-loss`) {
 			t.Errorf("the hint is %q", failure.Hint)
 		}
+		_, err := r.host.Agent(turn).Compact(ctx, host.Demand{})
+		wantCode(t, err, diag.Busy)
 		must(idle.Start(ctx, host.Demand{}))
 		if job := must(idle.Wait(ctx)); job.Status != host.Failed || job.Code != diag.Busy {
 			t.Errorf("during the turn, the job is %+v", job)
@@ -40,11 +48,26 @@ func TestATurnExcludesDemandsAndKeepsItsPolicy(t *testing.T) {
 	})
 }
 
+func TestConsentThatWasWithdrawnEndsWithItsTurn(t *testing.T) {
+	ctx, db := t.Context(), testdb.Open(t, testdb.SQLite(t))
+	r := newRig(t, host.Config{Journal: db}, 0)
+	r.foreign(100)
+	session := must(db.Session(ctx, "s", sqlstore.SessionOptions{Format: responses.Format, Route: sqlstore.Route{Window: window}}))
+	check(session.Append(ctx, sealedChat(9000).Messages...))
+	check(session.SetVisibleHistory(ctx, true))
+	turn := must(session.BeginTurn(ctx))
+	agent := r.host.Agent(turn)
+	check(session.SetVisibleHistory(ctx, false))
+	check(turn.End(ctx))
+	_, err := agent.Compact(ctx, host.Demand{})
+	wantCode(t, err, diag.ReplayScopeMismatch)
+}
+
 func TestPruningComesFirstAndStands(t *testing.T) {
 	ctx, db := t.Context(), testdb.Open(t, testdb.SQLite(t))
 	r := newRig(t, host.Config{Journal: db, Policy: host.Policy{PruneBytes: 400}}, 0)
 	session := must(db.Session(ctx, "s", sqlstore.SessionOptions{}))
-	agent, long := stored.Agent(r.host, session), "start"+strings.Repeat(" 漢字", 1500)+" end"
+	agent, long := r.host.Agent(session), "start"+strings.Repeat(" 漢字", 1500)+" end"
 	results := func(h history.History) (pruned, whole int) {
 		for _, m := range h.Messages {
 			if text := m.Parts[0].Text; text == long {

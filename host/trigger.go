@@ -46,11 +46,12 @@ func (o *operation) noteRequest(v view, pending bool) {
 // An error means that there is nothing to send. A compaction that fails is not
 // an error, and is not tried again until that could end differently.
 func (a Agent) BeforeRequest(ctx context.Context) (Request, error) {
-	ctx, o, err := a.enter(ctx)
+	ctx, t, err := a.host.tasks.Begin(ctx, a.source.ID())
 	if err != nil {
 		return Request{}, err
 	}
-	defer o.leave()
+	defer t.End()
+	o := a.operation()
 	v, err := o.look(ctx)
 	if err != nil {
 		return Request{}, err
@@ -112,7 +113,7 @@ func (o *operation) relieve(ctx context.Context, r *Request) (view, error) {
 	}
 	r.Compaction, r.Failure = o.compact(ctx, v, pressure, visibleOnly)
 	if ctx.Err() != nil {
-		return v, stopped(ctx)
+		return v, diag.Stopped(ctx)
 	}
 	if v, err = o.look(ctx); err == nil && v.pressed() {
 		o.holdBack(v, pressure, visibleOnly, r.Failure)
@@ -126,12 +127,12 @@ func (o *operation) takeOver(ctx context.Context) (v view, err error) {
 	if err := o.awaitFloor(ctx); err != nil {
 		return v, err
 	}
-	err = survive(func() (err error) {
+	err = diag.Survive(func() (err error) {
 		if v, err = o.look(ctx); err != nil {
 			return err
 		}
-		if task := o.preparing(v); task != nil {
-			if err = task.wait(ctx); err == nil {
+		if t := o.preparing(v); t != nil {
+			if err = t.Wait(ctx); err == nil {
 				v, err = o.look(ctx)
 			}
 		}

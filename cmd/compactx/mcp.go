@@ -10,7 +10,6 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/host"
-	"github.com/compactx/compactx/host/stored"
 	"github.com/compactx/compactx/host/tools"
 	"github.com/compactx/compactx/host/tools/mcpserver"
 	"github.com/compactx/compactx/txn"
@@ -76,7 +75,7 @@ func (a *app) serveTools(ctx context.Context, name, version string, f *familyFla
 			return invalid
 		}
 		defer func() { err = errors.CombineErrors(err, h.Shutdown(draining)) }()
-		config.Agent = new(stored.Agent(h, session.Session))
+		config.Agent = new(h.Agent(session.Session))
 	}
 	set, err := tools.New(config)
 	if err != nil {

@@ -78,9 +78,9 @@ func (a *app) listSubagents(ctx context.Context, name string, f *familyFlags) er
 		t.row("The session has no subagents.")
 		return t.flush()
 	}
-	t.row("ID", "MODE", "LABEL")
+	t.row("ID", "MODE", "STATE", "LABEL")
 	for _, child := range children {
-		t.row(child.ID, cmp.Or(string(child.Mode), "unknown"), child.Label)
+		t.row(child.ID, cmp.Or(string(child.Mode), "unknown"), string(child.State), child.Label)
 	}
 	return t.flush()
 }
@@ -155,7 +155,7 @@ func (a *app) openFamily(ctx context.Context, parent source, f *familyFlags) (fa
 		config = opened.agents.Config()
 		config.Agents = nil // they run in other processes, if at all
 	} else {
-		logs, err := dshlogs.Open(ctx, parent.ID(), dshlogs.Options{KeepDir: a.keepDir(), Closed: f.closed})
+		logs, err := dshlogs.Open(parent.ID(), dshlogs.Options{KeepDir: a.keepDir(), Closed: f.closed})
 		if err != nil {
 			return opened, err
 		}

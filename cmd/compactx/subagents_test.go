@@ -117,7 +117,11 @@ func TestStoredSubagentInATurnIsBusy(t *testing.T) {
 	s := newShell(t)
 	turn := testdb.Must(s.storedFamily().BeginTurn(s.ctx))
 	s.expect(4, []string{"subagents", "session:p", "c"}, "busy-target")
+	s.expect(0, []string{"subagents", "session:p"}, "continuable  live")
 	testdb.Check(turn.End(s.ctx))
+	if listed, _ := s.run(0, "subagents", "session:p"); strings.Count(listed, "persisted") != 3 {
+		t.Errorf("listing:\n%s", listed)
+	}
 	s.run(0, "subagents", "session:p", "c")
 }
 

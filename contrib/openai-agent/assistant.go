@@ -15,7 +15,6 @@ import (
 	"github.com/compactx/compactx/history"
 	chat "github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/host"
-	"github.com/compactx/compactx/host/stored"
 	"github.com/compactx/compactx/store/sqlstore"
 )
 
@@ -42,7 +41,7 @@ func (a assistant) answer(ctx context.Context, question string) (string, error) 
 		return "", err
 	}
 	for range maxSteps {
-		reply, err := a.complete(ctx, stored.During(a.host, turn))
+		reply, err := a.complete(ctx, a.host.Agent(turn))
 		if err != nil {
 			return "", err
 		}

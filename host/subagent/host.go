@@ -58,7 +58,8 @@ type Target struct {
 
 // A Catalog knows whose child is whose. What it says authorises nothing.
 type Catalog interface {
-	// Children returns the direct children of a session. It need not set Live.
+	// Children returns the direct children of a session. It need set no State
+	// that the [Registry] can tell.
 	Children(ctx context.Context, parent string) ([]Child, error)
 }
 
@@ -67,8 +68,19 @@ type Child struct {
 	ID    string `json:"session_id"`
 	Mode  Mode   `json:"mode"`
 	Label string `json:"label"` // untrusted: a model may have chosen it
-	Live  bool   `json:"live"`
+	State State  `json:"state"`
 }
+
+// A State says whether an agent has a child at the moment of a listing.
+type State string
+
+// The states.
+const (
+	Live      State = "live"      // it is loaded, or some process is at work on it
+	Persisted State = "persisted" // it is only stored
+	Unknown   State = "unknown"   // its agent gives no sign
+	Damaged   State = "damaged"   // its log cannot be read; compacting it says why
+)
 
 // A Query reads stored sessions without loading them.
 type Query interface {

@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/txn"
 )
@@ -15,21 +16,25 @@ import (
 type request struct {
 	*Compactor
 	Result
-	caller Caller
+	caller   Caller
+	observer func(txn.Event)
 }
 
 func (r *request) run(ctx context.Context) *diag.Error {
 	if r.Target == "" {
 		return diag.New(diag.InvalidOption, "the ID of one subagent is needed").WithHint("List this session's children, and name one of them.")
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	if err := r.lock(r.Target, cancel); err != nil {
-		return err
+	ctx, t, err := r.requests.Begin(ctx, r.Target)
+	if err != nil {
+		return diag.Of(err)
 	}
-	defer r.unlock(r.Target)
+	defer t.End()
+	if _, taken := r.locks.LoadOrStore(r.Target, nil); taken {
+		return diag.New(diag.BusyTarget, "")
+	}
+	defer r.locks.Delete(r.Target)
 
-	err := r.dispatch(ctx)
+	err = r.dispatch(ctx)
 	// A host may report an abort as anything, so the context is believed first.
 	// But a transaction that opened has recorded its own cause.
 	if err != nil && ctx.Err() != nil && r.Transaction.ID == uuid.Nil {
@@ -39,9 +44,6 @@ func (r *request) run(ctx context.Context) *diag.Error {
 }
 
 func (r *request) dispatch(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
 	agent := r.live(r.Target)
 	if agent == nil {
 		return r.cold(ctx)
@@ -186,6 +188,7 @@ func (r *request) compact(ctx context.Context, child Target) error {
 	if err != nil {
 		return err
 	}
+	options.Observer = task.Both(options.Observer, r.observer)
 	if child.VisibleHistory && options.Consent == nil {
 		options.Consent = proof.Grant(child.Source.ID(), summarizer.Route().Model)
 	}

@@ -8,16 +8,14 @@
 package subagent
 
 import (
+	"cmp"
 	"context"
 	"sync"
-	"time"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/txn"
 )
-
-// unloadTimeout is the longest that Close waits.
-const unloadTimeout = 10 * time.Second
 
 // Config is what a host supplies. It needs Journal, one of Engine and Presets,
 // and at least one of Agents and Sessions.
@@ -55,11 +53,9 @@ type Resolver func(ctx context.Context, route Route) (txn.Summarizer, txn.Option
 // so that they share one lock for each child. It is safe for concurrent use.
 // It does nothing unless asked.
 type Compactor struct {
-	config Config
-
-	mu      sync.Mutex
-	running map[string]context.CancelFunc // by target
-	drained chan struct{}                 // made by Close
+	config   Config
+	requests task.Group
+	locks    sync.Map // has the ID of each child that a request is for
 }
 
 // New returns a compactor, or refuses a host that lacks what every request needs.
@@ -75,7 +71,7 @@ func New(config Config) (*Compactor, error) {
 	if config.Versions == nil {
 		config.Versions = []int{DescriptorVersion}
 	}
-	return &Compactor{config: config, running: map[string]context.CancelFunc{}}, nil
+	return &Compactor{config: config}, nil
 }
 
 // Children lists the caller's direct children. It reserves none of them.
@@ -92,7 +88,12 @@ func (c *Compactor) Children(ctx context.Context, caller Caller) ([]Child, error
 	}
 	children := make([]Child, len(listed))
 	for i, child := range listed {
-		child.Live = child.Live || c.live(child.ID) != nil
+		if c.live(child.ID) != nil {
+			child.State = Live
+		} else if child.State == "" && c.config.Agents != nil {
+			child.State = Persisted
+		}
+		child.State = cmp.Or(child.State, Unknown)
 		children[i] = child
 	}
 	return children, nil
@@ -102,7 +103,13 @@ func (c *Compactor) Children(ctx context.Context, caller Caller) ([]Child, error
 // describes a failure too, and the error is its Failure. With
 // [diag.ReleaseFailed], the child was compacted all the same.
 func (c *Compactor) Compact(ctx context.Context, caller Caller, id string) (Result, error) {
-	r := &request{Compactor: c, caller: caller, Result: Result{Target: id}}
+	return c.CompactObserved(ctx, caller, id, nil)
+}
+
+// CompactObserved is [Compactor.Compact], and tells observer of each transition
+// as [txn.Options.Observer] does.
+func (c *Compactor) CompactObserved(ctx context.Context, caller Caller, id string, observer func(txn.Event)) (Result, error) {
+	r := &request{Compactor: c, caller: caller, observer: observer, Result: Result{Target: id}}
 	if r.conclude(r.run(ctx)); r.Failure != nil {
 		return r.Result, r.Failure
 	}
@@ -110,51 +117,9 @@ func (c *Compactor) Compact(ctx context.Context, caller Caller, id string) (Resu
 }
 
 // Close cancels every request, refuses new ones, and waits for at most ten
-// seconds. A request that outlasts the wait decides no commit.
-func (c *Compactor) Close() error {
-	c.mu.Lock()
-	for _, cancel := range c.running {
-		cancel()
-	}
-	if c.drained == nil {
-		c.drained = make(chan struct{})
-		if len(c.running) == 0 {
-			close(c.drained)
-		}
-	}
-	c.mu.Unlock()
-
-	select {
-	case <-c.drained:
-		return nil
-	case <-time.After(unloadTimeout):
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		return diag.New(diag.UnloadTimeout, "compactions of subagents: %d", len(c.running))
-	}
-}
-
-// lock takes a target for one request.
-func (c *Compactor) lock(id string, cancel context.CancelFunc) *diag.Error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case c.drained != nil:
-		return diag.New(diag.Cancelled, "the compactor is closed")
-	case c.running[id] != nil:
-		return diag.New(diag.BusyTarget, "")
-	}
-	c.running[id] = cancel
-	return nil
-}
-
-func (c *Compactor) unlock(id string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if delete(c.running, id); c.drained != nil && len(c.running) == 0 {
-		close(c.drained)
-	}
-}
+// seconds. One that outlasts the wait decides no commit, and
+// [diag.ShutdownIncomplete] names its child.
+func (c *Compactor) Close() error { return c.requests.Close(context.Background()) }
 
 func (c *Compactor) live(id string) Agent {
 	if c.config.Agents == nil {

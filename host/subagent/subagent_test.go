@@ -11,11 +11,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host/subagent"
+	"github.com/compactx/compactx/internal/testdb"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/provider/extractive"
 	"github.com/compactx/compactx/store"
@@ -319,6 +321,21 @@ func TestEachClassOfFailureReadsDifferently(t *testing.T) {
 	}
 }
 
+func TestFailureIsKnownByItsCodeHoweverItArrives(t *testing.T) {
+	var received *diag.Error // as from a host in another process
+	testdb.Check(json.Unmarshal(testdb.Must(json.Marshal(diag.New(diag.PendingInput, "1 in its inbox"))), &received))
+	for _, err := range []error{
+		diag.PendingInput, received,
+		fmt.Errorf("resume: %w", errors.Join(errors.New("and"), fmt.Errorf("load: %w", received))),
+	} {
+		w := newWorld()
+		w.restoreErr = err
+		var result subagent.Result
+		testdb.Check(json.Unmarshal(testdb.Must(json.Marshal(w.want(t, "pending-input"))), &result))
+		testdb.WantCode(t, result.Failure, diag.PendingInput)
+	}
+}
+
 func TestCancellationIsJudgedByTheContextFirst(t *testing.T) {
 	w := newWorld()
 	ctx, cancel := context.WithCancel(t.Context())
@@ -365,7 +382,7 @@ func TestCloseCancelsAndWaitsTenSecondsAtMost(t *testing.T) {
 			synctest.Wait()
 
 			start, err := time.Now(), c.Close()
-			if waited := time.Since(start); waited != min(lingers, 10*time.Second) || errors.Is(err, diag.UnloadTimeout) != (waited < lingers) {
+			if waited := time.Since(start); waited != min(lingers, 10*time.Second) || errors.Is(err, diag.ShutdownIncomplete) != (waited < lingers) {
 				t.Errorf("waited %s for work that took %s: %v", waited, lingers, err)
 			}
 			during := <-results
@@ -381,7 +398,7 @@ func TestCloseCancelsAndWaitsTenSecondsAtMost(t *testing.T) {
 func TestListing(t *testing.T) {
 	w := newWorld()
 	w.load()
-	want := []subagent.Child{{ID: "child", Mode: subagent.Continuable, Label: "a", Live: true}, {ID: "other", Mode: subagent.OneShot}}
+	want := []subagent.Child{{ID: "child", Mode: subagent.Continuable, Label: "a", State: subagent.Live}, {ID: "other", Mode: subagent.OneShot, State: subagent.Persisted}}
 	if got, err := w.compactor(t).Children(t.Context(), w.caller); err != nil || !reflect.DeepEqual(got, want) || len(w.restored) > 0 {
 		t.Errorf("got %+v, %v", got, err)
 	}

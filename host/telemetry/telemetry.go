@@ -21,6 +21,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/host"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
 )
@@ -70,17 +71,13 @@ func (in instruments) compact(ctx context.Context, src txn.Source, opts txn.Opti
 	start, preview := time.Now(), strings.HasPrefix(src.ID(), txn.PreviewID(""))
 	ctx, span := in.tracer.Start(ctx, "compactx.compact", trace.WithAttributes(attribute.String("compactx.source", src.ID())))
 	defer span.End()
-	observer := opts.Observer
-	opts.Observer = func(e txn.Event) {
+	opts.Observer = task.Both(func(e txn.Event) {
 		if e.Event == fsm.Settle {
 			in.call(ctx, e.Time, *e.Call)
 		} else if e.Event != fsm.Dispatch {
 			span.AddEvent(string(e.Event))
 		}
-		if observer != nil {
-			observer(e)
-		}
-	}
+	}, opts.Observer)
 
 	result, err := next(ctx, src, opts)
 	shared := append(judge(span, diag.CodeOf(err)),

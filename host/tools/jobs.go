@@ -2,66 +2,22 @@ package tools
 
 import (
 	"context"
-	"sync"
 
 	"github.com/cockroachdb/errors"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/host/subagent"
-	"github.com/compactx/compactx/provider/extractive"
-	"github.com/compactx/compactx/store"
 	"github.com/compactx/compactx/txn"
 )
 
-// childJobs compacts children in the background. A host keeps the jobs, but its
-// middleware hands each one to the compactor, which alone may restore a child
-// and choose its engine. So the host's own journal and summariser are never used.
-type childJobs struct {
-	family *Family
-	host   *host.Host
-
-	mu      sync.Mutex
-	results map[string]subagent.Result // of the last job of each child to have ended
-}
-
-func newChildJobs(family *Family) (j *childJobs, err error) {
-	j = &childJobs{family: family, results: map[string]subagent.Result{}}
-	j.host, err = host.New(host.Config{
-		Journal: new(store.Memory), Summarizer: extractive.Summarizer{},
-		Middleware: func(host.CompactFunc) host.CompactFunc { return j.compact },
-	})
-	return j, err
-}
-
-// agent returns a child's agent, whose source is no more than its name.
-func (j *childJobs) agent(id string) host.Agent {
-	return j.host.Agent(txn.NewSlice(id, history.History{}))
-}
-
-func (j *childJobs) compact(ctx context.Context, child txn.Source, _ txn.Options) (txn.Result, error) {
-	result, err := j.family.Compactor.Compact(ctx, j.family.Caller, child.ID())
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.results[child.ID()] = result
-	return result.Transaction, err
-}
-
-// result returns how a child's job ended, or nil if it has not.
-func (j *childJobs) result(id string, job host.Job) *subagent.Result {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if result, ok := j.results[id]; ok && job.Status != host.Running {
-		return &result
-	}
-	return nil
-}
-
-// A job is a [host.Job] as a model is told of it.
+// A job is a background compaction as a model is told of it.
 type job struct {
 	ID           string           `json:"job_id"`
 	Status       host.Status      `json:"status"`
+	Done         int              `json:"summaries_done"`
+	Total        int              `json:"summaries_expected"`
 	Code         diag.Code        `json:"code,omitzero"`
 	Hint         string           `json:"hint,omitzero"`
 	TokensBefore int              `json:"tokens_before,omitzero"`
@@ -69,44 +25,61 @@ type job struct {
 	Subagent     *subagent.Result `json:"subagent,omitzero"`
 }
 
-// withJob acts on the background compaction of the caller or of a child. Only a
-// direct child's can have been started, so id needs no check here.
-func (s *Set) withJob(id string, act func(host.Agent) (host.Job, error)) (*job, error) {
-	var agent host.Agent
-	switch own := s.own(id); {
-	case own && s.config.Agent != nil:
-		agent = *s.config.Agent
-	case !own && s.jobs != nil:
-		agent = s.jobs.agent(id)
-	default:
-		return nil, diag.New(diag.NoJob, "")
-	}
-	j, err := act(agent)
+// ownJob describes one of the caller's, which its host keeps.
+func ownJob(j host.Job, err error) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := &job{ID: j.ID.String(), Status: j.Status, Code: j.Code, TokensBefore: j.Result.TokensBefore, TokensAfter: j.Result.TokensAfter}
-	if !s.own(id) {
-		out.Subagent = s.jobs.result(id, j)
+	out := &job{
+		ID: j.ID.String(), Status: j.Status, Done: j.Done, Total: j.Total, Code: j.Code,
+		TokensBefore: j.Result.TokensBefore, TokensAfter: j.Result.TokensAfter,
 	}
-	if j.Code != "" && out.Subagent == nil {
+	if j.Code != "" {
 		out.Hint = j.Code.Entry().Hint
 	}
 	return out, nil
 }
 
-func (s *Set) start(ctx context.Context, in target) (*job, error) {
-	if s.own(in.ID) && s.config.Agent == nil {
-		return nil, diag.New(diag.SessionOpen, "the agent that is calling has it").WithHint("Name a direct subagent.")
+// childJob describes one of a child's, which the set keeps.
+func childJob(j task.Job[subagent.Result], err error) (*job, error) {
+	out, err := ownJob(host.Job{
+		ID: j.ID, Status: host.Status(j.Status()), Done: j.Progress.Done, Total: j.Progress.Total, Code: j.Code, Result: j.Result.Transaction,
+	}, err)
+	if err == nil && j.Result.Outcome != "" {
+		out.Subagent, out.Hint = &j.Result, "" // the result has a hint that fits better
 	}
-	if _, err := s.open(ctx, in.ID); err != nil {
-		return nil, err
-	}
-	return s.withJob(in.ID, func(a host.Agent) (host.Job, error) { return a.Start(ctx, host.Demand{}) })
+	return out, err
 }
 
+func (s *Set) start(ctx context.Context, in target) (*job, error) {
+	if s.own(in.ID) {
+		if s.config.Agent == nil {
+			return nil, diag.New(diag.SessionOpen, "the agent that is calling has it").WithHint("Name a direct subagent.")
+		}
+		return ownJob(s.config.Agent.Start(ctx, host.Demand{}))
+	}
+	if err := s.checkChild(ctx, in.ID); err != nil {
+		return nil, err
+	}
+	f := s.config.Family
+	return childJob(s.jobs.Start(ctx, in.ID, false, func(ctx context.Context, progress func(txn.Event)) (subagent.Result, error) {
+		return f.Compactor.CompactObserved(ctx, f.Caller, in.ID, progress)
+	}))
+}
+
+// cancel needs no check of the ID, as only a direct child's job can have started.
 func (s *Set) cancel(_ context.Context, in target) (*job, error) {
-	return s.withJob(in.ID, host.Agent.Cancel)
+	if s.own(in.ID) && s.config.Agent != nil {
+		return ownJob(s.config.Agent.Cancel())
+	}
+	return childJob(s.jobs.Cancel(in.ID))
+}
+
+func (s *Set) latest(id string) (*job, error) {
+	if s.own(id) && s.config.Agent != nil {
+		return ownJob(s.config.Agent.Job())
+	}
+	return childJob(s.jobs.Latest(id))
 }
 
 type status struct {
@@ -122,7 +95,7 @@ func (s *Set) status(ctx context.Context, in target) (*status, error) {
 		return nil, err
 	}
 	// The job is read first, so that one that has ended comes with the size it left.
-	latest, err := s.withJob(in.ID, host.Agent.Job)
+	latest, err := s.latest(in.ID)
 	if err != nil && !errors.Is(err, diag.NoJob) {
 		return nil, err
 	}

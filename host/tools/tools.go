@@ -14,6 +14,7 @@ import (
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/recall"
 	"github.com/compactx/compactx/host"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/host/subagent"
 	"github.com/compactx/compactx/txn"
 )
@@ -53,33 +54,23 @@ type Family struct {
 // A Set is the tools of one calling session.
 type Set struct {
 	config Config
-	jobs   *childJobs // nil without a family
+	jobs   task.Jobs[subagent.Result] // of children
 }
 
 // New returns a set. It starts nothing.
 func New(config Config) (*Set, error) {
-	s := &Set{config: config}
 	switch f := config.Family; {
 	case config.History == nil:
 		return nil, diag.New(diag.InvalidOption, "tools need a History")
-	case f == nil:
-		return s, nil
-	case f.Caller == nil || f.Caller.ID() == "" || f.Compactor == nil || f.Sessions == nil || f.Open == nil:
+	case f != nil && (f.Caller == nil || f.Caller.ID() == "" || f.Compactor == nil || f.Sessions == nil || f.Open == nil):
 		return nil, diag.New(diag.InvalidOption, "a Family needs a Caller, a Compactor, Sessions and Open")
 	}
-	var err error
-	s.jobs, err = newChildJobs(config.Family)
-	return s, err
+	return &Set{config: config}, nil
 }
 
 // Close cancels the compactions of children that run in the background, and
 // waits for them as [host.Host.Shutdown] does.
-func (s *Set) Close(ctx context.Context) error {
-	if s.jobs == nil {
-		return nil
-	}
-	return s.jobs.host.Shutdown(ctx)
-}
+func (s *Set) Close(ctx context.Context) error { return s.jobs.Close(ctx) }
 
 // Tools returns the tools that the set can serve.
 func (s *Set) Tools() []Tool {
@@ -119,22 +110,25 @@ func (s *Set) own(id string) bool {
 	return id == "" || s.config.Family != nil && id == s.config.Family.Caller.ID()
 }
 
-// open returns the history of the caller or of a direct child. It goes by the
-// child's own record, since a catalogue authorises nothing.
+// open returns the history of the caller or of a direct child.
 func (s *Set) open(ctx context.Context, id string) (txn.Archive, error) {
 	if s.own(id) {
 		return s.config.History, nil
 	}
+	if err := s.checkChild(ctx, id); err != nil {
+		return nil, err
+	}
+	return s.config.Family.Open(ctx, id)
+}
+
+// checkChild goes by the child's own record, since a catalogue authorises nothing.
+func (s *Set) checkChild(ctx context.Context, id string) error {
 	if f := s.config.Family; f != nil {
-		record, err := f.Sessions.Observe(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		if record.Parent == f.Caller.ID() {
-			return f.Open(ctx, id)
+		if record, err := f.Sessions.Observe(ctx, id); err != nil || record.Parent == f.Caller.ID() {
+			return err
 		}
 	}
-	return nil, diag.New(diag.NotAuthorized, "").WithHint("Name a direct subagent, or leave session_id out for this session.")
+	return diag.New(diag.NotAuthorized, "").WithHint("Name a direct subagent, or leave session_id out for this session.")
 }
 
 type query struct {

@@ -57,7 +57,7 @@ func newModel(t *testing.T) *model {
 	m := &model{T: t, project: t.TempDir(), gate: gate{entered: make(chan struct{}, 1), open: make(chan struct{})}}
 	path := dshtest.Session{ID: "p"}.Write(t, m.project)
 	dshtest.Child("c", "p").Write(t, m.project)
-	logs := testdb.Must(dshlogs.Open(t.Context(), path, dshlogs.Options{Closed: true}))
+	logs := testdb.Must(dshlogs.Open(path, dshlogs.Options{Closed: true}))
 	config := logs.Config()
 	config.Journal = new(store.Memory)
 	config.Engine = func(context.Context, subagent.Route) (txn.Summarizer, txn.Options, error) {
@@ -171,6 +171,9 @@ func TestBackgroundJob(t *testing.T) {
 	if _, again := m.call("start_compaction", ofChild, ""); before.Get("job").Exists() || !again.Get("job_id").Is(first.Get("job_id").Text()) {
 		t.Errorf("%s, then %s and %s", before.Raw(), first.Raw(), again.Raw())
 	}
+	if _, during := m.call("compaction_status", ofChild, ""); jsonl.Int(during.Get("job", "summaries_expected")) == 0 || jsonl.Int(during.Get("job", "summaries_done")) != 0 {
+		t.Errorf("during the first call: %s", during.Raw())
+	}
 	m.call("compact_subagent", ofChild, diag.BusyTarget)
 	m.call("cancel_compaction", ofChild, "")
 	if status := m.settled(); !status.Get("job", "status").Is("cancelled") || jsonl.Int(status.Get("messages")) != 2*dshtest.Turns {
@@ -181,7 +184,8 @@ func TestBackgroundJob(t *testing.T) {
 		t.Errorf("a new job has the last one's result: %s", second.Raw())
 	}
 	close(m.open)
-	if status := m.settled(); !status.Get("job", "subagent", "outcome").Is("compacted") || jsonl.Int(status.Get("tokens")) >= jsonl.Int(before.Get("tokens")) {
+	if status := m.settled(); !status.Get("job", "subagent", "outcome").Is("compacted") ||
+		jsonl.Int(status.Get("job", "summaries_done")) == 0 || jsonl.Int(status.Get("tokens")) >= jsonl.Int(before.Get("tokens")) {
 		t.Errorf("at the end: %s", status.Raw())
 	}
 }

@@ -100,14 +100,19 @@ func (l *leases) Start(ctx context.Context, tx *sql.Tx, owner uuid.UUID) error {
 	return err
 }
 
-func (l *leases) Alive(ctx context.Context, owner uuid.UUID) (bool, error) {
+// alive knows of this process's own owners before the database does.
+func (l *leases) alive(ctx context.Context, owner uuid.UUID) (bool, error) {
 	l.mu.Lock()
 	alive, ours := l.owners[owner]
 	l.mu.Unlock()
 	if ours {
 		return alive, nil
 	}
-	err := l.pool.QueryRowContext(ctx, `SELECT count(*) > 0 FROM compactx_owners WHERE id = $1 AND expires > `+now, owner[:]).Scan(&alive)
+	return unexpired(ctx, l.pool, owner)
+}
+
+func unexpired(ctx context.Context, pool *sql.DB, owner uuid.UUID) (alive bool, err error) {
+	err = pool.QueryRowContext(ctx, `SELECT count(*) > 0 FROM compactx_owners WHERE id = $1 AND expires > `+now, owner[:]).Scan(&alive)
 	return alive, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/errors"
+	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -57,11 +58,12 @@ func Open(ctx context.Context, url string) (*sqlstore.DB, error) {
 	if err != nil {
 		_ = base.Pool.Close() // the first error says more
 		if ctx.Err() != nil {
-			return nil, diag.Of(ctx.Err())
+			return nil, diag.Stopped(ctx)
 		}
 		return nil, explain(err)
 	}
-	base.Owners = startLeases(base.Pool, settings.pool(1), settings.lease)
+	owners := startLeases(base.Pool, settings.pool(1), settings.lease)
+	base.Owners, base.Alive = owners, owners.alive
 	return sqlstore.New(ctx, base)
 }
 
@@ -86,6 +88,7 @@ func connect(url string) (dialect.Database, settings, error) {
 		Kind:     database.DialectPostgres,
 		SerialID: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
 		HasTable: `SELECT count(*) > 0 FROM pg_tables WHERE schemaname = current_schema() AND tablename = $1`,
+		Alive:    func(ctx context.Context, owner uuid.UUID) (bool, error) { return unexpired(ctx, pool, owner) },
 		Explain:  explain,
 		Scrub: func(ctx context.Context) error {
 			_, err := pool.ExecContext(ctx, `VACUUM compactx_texts`)

@@ -3,7 +3,6 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -11,29 +10,40 @@ import (
 	"github.com/cockroachdb/errors"
 	"github.com/gofrs/flock"
 	"github.com/google/uuid"
+
+	"github.com/compactx/compactx/internal/atomicfile"
 )
+
+// A lockFolder lies beside a store, and has a file for each owner.
+type lockFolder string
+
+func locksOf(store string) lockFolder { return lockFolder(store + "-locks") }
+
+func (f lockFolder) path(owner uuid.UUID) string { return filepath.Join(string(f), owner.String()) }
+
+func (f lockFolder) alive(_ context.Context, owner uuid.UUID) (bool, error) {
+	return atomicfile.Locked(f.path(owner))
+}
 
 // lockFiles gives each owner a file of its own, and keeps it locked. The owner
 // is alive exactly while the operating system holds that lock. No name is used
 // twice, so whoever finds a file unlocked may remove it.
 type lockFiles struct {
-	folder string
+	folder lockFolder
 	swept  sync.Once
 
 	mu   sync.Mutex
 	held map[uuid.UUID]*flock.Flock
 }
 
-func newLockFiles(folder string) *lockFiles {
+func newLockFiles(folder lockFolder) *lockFiles {
 	return &lockFiles{folder: folder, held: map[uuid.UUID]*flock.Flock{}}
 }
-
-func (l *lockFiles) path(owner uuid.UUID) string { return filepath.Join(l.folder, owner.String()) }
 
 func (l *lockFiles) Start(ctx context.Context, _ *sql.Tx, owner uuid.UUID) error {
 	// This is the store's only writer, so no file is between being made and locked.
 	l.swept.Do(func() { l.sweep(ctx) })
-	lock := flock.New(l.path(owner))
+	lock := flock.New(l.folder.path(owner))
 	if err := lock.Lock(); err != nil {
 		return err
 	}
@@ -45,25 +55,16 @@ func (l *lockFiles) Start(ctx context.Context, _ *sql.Tx, owner uuid.UUID) error
 
 // sweep removes the files of owners that died. One that it misses does no harm.
 func (l *lockFiles) sweep(ctx context.Context) {
-	entries, _ := os.ReadDir(l.folder)
+	entries, _ := os.ReadDir(string(l.folder))
 	for _, entry := range entries {
-		if owner, err := uuid.Parse(entry.Name()); err == nil {
-			_, _ = l.Alive(ctx, owner)
+		owner, err := uuid.Parse(entry.Name())
+		if err != nil {
+			continue
+		}
+		if alive, err := l.folder.alive(ctx, owner); !alive && err == nil {
+			_ = os.Remove(l.folder.path(owner))
 		}
 	}
-}
-
-func (l *lockFiles) Alive(_ context.Context, owner uuid.UUID) (bool, error) {
-	// The probe is shared, so that two of them do not take each other for the owner.
-	probe := flock.New(l.path(owner), flock.SetFlag(os.O_RDONLY))
-	free, err := probe.TryRLock()
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return false, nil
-	case err != nil || !free:
-		return true, err
-	}
-	return false, discard(probe)
 }
 
 func (l *lockFiles) Stop(_ context.Context, owner uuid.UUID) error {

@@ -50,16 +50,16 @@ func Open(ctx context.Context, path string) (*sqlstore.DB, error) {
 
 	// Opens take turns, because SQLite does not wait for a rival while it
 	// turns on its log, and goose does not while it migrates.
-	locks := path + "-locks"
-	if err := os.MkdirAll(locks, 0o700); err != nil {
+	locks := locksOf(path)
+	if err := os.MkdirAll(string(locks), 0o700); err != nil {
 		return nil, explain(err)
 	}
-	turn := flock.New(filepath.Join(locks, "open"))
+	turn := flock.New(filepath.Join(string(locks), "open"))
 	defer turn.Close()
 	wait, cancel := context.WithTimeoutCause(ctx, busyTimeout, errLocked())
 	defer cancel()
 	if _, err := turn.TryLockContext(wait, time.Millisecond); wait.Err() != nil {
-		return nil, diag.Of(context.Cause(wait))
+		return nil, diag.Stopped(wait)
 	} else if err != nil {
 		return nil, explain(err)
 	}
@@ -147,6 +147,7 @@ func open(ctx context.Context, path, options string, owners dialect.Owners) (*sq
 		SerialID:  "INTEGER PRIMARY KEY",
 		HasTable:  `SELECT count(*) > 0 FROM sqlite_schema WHERE name = $1`,
 		OneWriter: true,
+		Alive:     locksOf(path).alive,
 		Explain:   explain,
 		Scrub:     func(ctx context.Context) error { return emptyLog(ctx, pool) },
 	})

@@ -36,6 +36,9 @@ type claim struct {
 
 // claim takes a subject, or returns [diag.Busy] while its owner is alive.
 func (db *DB) claim(ctx context.Context, s subject) (*claim, error) {
+	if db.base.Owners == nil {
+		return nil, errReadOnly()
+	}
 	last, held, err := db.holder(ctx, s)
 	if err != nil {
 		return nil, err
@@ -70,16 +73,13 @@ func (db *DB) claim(ctx context.Context, s subject) (*claim, error) {
 
 // holder returns the epoch of the last claim on s, and whether its owner is alive.
 func (db *DB) holder(ctx context.Context, s subject) (epoch uint64, alive bool, err error) {
-	if db.base.Owners == nil {
-		return 0, false, errReadOnly()
-	}
 	var owner uuid.UUID
 	err = db.base.Pool.QueryRowContext(ctx, `SELECT epoch, owner FROM compactx_claims WHERE key = $1`, s.column()).Scan(&epoch, &owner)
 	if errors.Is(err, sql.ErrNoRows) {
 		return 0, false, nil
 	}
 	if err == nil {
-		alive, err = db.base.Owners.Alive(ctx, owner)
+		alive, err = db.base.Alive(ctx, owner)
 	}
 	return epoch, alive, db.named(ctx, err)
 }

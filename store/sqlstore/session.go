@@ -223,21 +223,3 @@ func (s *Session) SetRoute(ctx context.Context, r Route) error {
 		WHERE key = $5 AND (provider, model, effort, window_tokens) <> ($1, $2, $3, $4)`,
 		[]byte(r.Provider), []byte(r.Model), []byte(r.Effort), r.Window, s.key)
 }
-
-// SetVisibleHistory gives or withdraws the session's standing consent. Show
-// proof.Disclosure before giving it. A turn that has begun is not affected.
-func (s *Session) SetVisibleHistory(ctx context.Context, on bool) error {
-	return s.db.change(ctx, `UPDATE compactx_sessions SET visible_history = $1 WHERE key = $2`, on, s.key)
-}
-
-// VisibleHistoryDefault returns the consent that a new session starts with.
-func (db *DB) VisibleHistoryDefault(ctx context.Context) (on bool, err error) {
-	err = db.base.Pool.QueryRowContext(ctx, `SELECT visible_history FROM compactx_defaults`).Scan(&on)
-	return on, db.named(ctx, err)
-}
-
-// SetVisibleHistoryDefault sets the consent that new sessions start with.
-// Those that exist keep theirs.
-func (db *DB) SetVisibleHistoryDefault(ctx context.Context, on bool) error {
-	return db.change(ctx, `UPDATE compactx_defaults SET visible_history = $1`, on)
-}

@@ -261,7 +261,7 @@ func TestConsentIsCopiedAtCreationAndAtAdmission(t *testing.T) {
 		}
 		turn := testdb.Must(s.BeginTurn(ctx))
 		testdb.Check(s.SetVisibleHistory(ctx, false))
-		if !turn.VisibleHistory() || testdb.Must(s.Status(ctx)).VisibleHistory {
+		if !testdb.Must(turn.VisibleHistory(ctx)) || testdb.Must(s.Status(ctx)).VisibleHistory {
 			t.Error("want consent for the turn that has begun, and none for the session")
 		}
 	})

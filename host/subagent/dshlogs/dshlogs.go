@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/history/dsh"
 	"github.com/compactx/compactx/host/subagent"
 	"github.com/compactx/compactx/store/file"
@@ -41,7 +42,7 @@ type Family struct {
 
 // Open returns the family of the session whose log is at path. If the file is
 // not a log of DSH's, the error is [diag.ListingUnavailable].
-func Open(ctx context.Context, path string, options Options) (*Family, error) {
+func Open(path string, options Options) (*Family, error) {
 	resolved, err := filepath.Abs(path)
 	if err == nil {
 		resolved, err = filepath.EvalSymlinks(resolved)
@@ -49,7 +50,7 @@ func Open(ctx context.Context, path string, options Options) (*Family, error) {
 	if err != nil {
 		return nil, diag.Wrap(err, diag.SourceUnreadable, "%s", path)
 	}
-	parent := readHeader(ctx, resolved)
+	parent := readHeader(resolved)
 	if errors.Is(parent.err, diag.FormatUnknown) {
 		return nil, diag.New(diag.ListingUnavailable, "%s is not a log of DSH's", path).WithHint("Name a session of DSH, or one in the store.")
 	} else if parent.err != nil {
@@ -90,17 +91,13 @@ func (f *Family) open(ctx context.Context, id string) (*file.Source, error) {
 // host is the family as package subagent sees it.
 type host struct{ *Family }
 
-// Children reports none as live: to find that out it would have to take the
-// lock that DSH needs.
+// Children also lists each log whose header is damaged, as it may be a child's.
 func (h host) Children(ctx context.Context, parent string) ([]subagent.Child, error) {
 	var children []subagent.Child
 	for _, log := range survey(ctx, h.project) {
-		if !log.childOf(parent) {
-			continue
+		if log.childOf(parent) || log.err != nil {
+			children = append(children, log.listing(ctx))
 		}
-		record, _ := log.record(ctx) // a damaged child has no mode, and compacting it says why
-		descriptor, _ := record.Own()
-		children = append(children, subagent.Child{ID: log.id, Mode: descriptor.Mode, Label: descriptor.Label})
 	}
 	slices.SortFunc(children, func(a, b subagent.Child) int { return cmp.Compare(a.ID, b.ID) })
 	return children, ctx.Err()
@@ -111,7 +108,8 @@ func (h host) Observe(ctx context.Context, id string) (subagent.Record, error) {
 	if err != nil || !log.childOf(h.parent) { // of a stranger, only the header is read
 		return subagent.Record{Parent: log.parent}, err
 	}
-	return log.record(ctx)
+	s, err := log.describe(ctx)
+	return recordOf(s), err
 }
 
 // Maintain holds the child's lock, in the releases of DSH that have one. Under
@@ -136,7 +134,8 @@ func (h host) Maintain(ctx context.Context, child subagent.Restoration, job suba
 	route := child.Descriptor.Route
 	route.Model, route.Window = cmp.Or(route.Model, snapshot.History.Model), snapshot.History.Window
 	job(ctx, subagent.Target{Source: src, Route: route, SummarySeq: func(ctx context.Context, id uuid.UUID) (int64, error) {
-		return summarySeq(ctx, src.ID(), id)
+		seq, err := read(src.ID(), func(f agentlog.File) (int, error) { return dsh.SummarySeq(ctx, f, id.String()) })
+		return int64(seq), err
 	}})
 	return nil
 }

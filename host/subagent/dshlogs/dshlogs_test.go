@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -35,7 +36,7 @@ type parent struct {
 }
 
 func open(t *testing.T, path string) *parent {
-	p := &parent{T: t, Family: testdb.Must(dshlogs.Open(t.Context(), path, dshlogs.Options{Closed: true})), meanwhile: func() {}}
+	p := &parent{T: t, Family: testdb.Must(dshlogs.Open(path, dshlogs.Options{Closed: true})), meanwhile: func() {}}
 	config := p.Config()
 	config.Journal = new(store.Memory)
 	config.Engine = func(_ context.Context, route subagent.Route) (txn.Summarizer, txn.Options, error) {
@@ -125,7 +126,7 @@ func TestOnlyDirectChildrenAreReached(t *testing.T) {
 	testdb.Check(os.WriteFile(filepath.Join(project, "c", "session.jsonl"), testdb.Must(os.ReadFile(damaged)), 0o600))
 	testdb.Check(os.WriteFile(child+".bak", testdb.Must(os.ReadFile(damaged)), 0o600))
 
-	if got := p.children(); got != "c continuable, damaged " {
+	if got := p.children(); got != "c continuable, damaged , headless " {
 		t.Errorf("children: %s", got)
 	}
 	for id, want := range map[string]diag.Code{
@@ -141,6 +142,41 @@ func TestOnlyDirectChildrenAreReached(t *testing.T) {
 
 	testdb.Check(os.CopyFS(filepath.Join(project, "copy"), os.DirFS(filepath.Dir(child))))
 	testdb.WantCode(t, p.expect("c", "usage").Failure, diag.SessionAmbiguous)
+}
+
+func TestListingSaysWhoIsLiveAndWhoIsDamaged(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("DSH's lock is not a file there")
+	}
+	project := t.TempDir()
+	p := open(t, dshtest.Session{ID: "p"}.Write(t, project))
+	write := func(id, old, replacement string) string {
+		path := dshtest.Child(id, "p").Write(t, project)
+		testdb.Check(os.WriteFile(path, bytes.Replace(testdb.Must(os.ReadFile(path)), []byte(old), []byte(replacement), 1), 0o600))
+		return filepath.Dir(path)
+	}
+	write("bad-event", `"seq":0`, `"seq":9`)
+	write("bad-header", `"parentSession"`, "\n")
+	write("early", `"version":3`, `"version":2`)
+	finished := write("finished", "", "")
+	unlock := testdb.Must(atomicfile.TryLock(filepath.Join(write("loaded", "", ""), "session.lock")))
+	expect := func(want string) {
+		t.Helper()
+		var got []string
+		for _, child := range testdb.Must(p.compactor.Children(t.Context(), p.Caller())) {
+			got = append(got, child.ID+" "+string(child.State))
+		}
+		if strings.Join(got, ", ") != "bad-event damaged, bad-header damaged, early unknown, finished persisted, loaded "+want {
+			t.Errorf("children: %q", got)
+		}
+	}
+	expect("live")
+	testdb.Check(unlock())
+	expect("persisted")
+	if len(testdb.Must(os.ReadDir(finished))) != 1 {
+		t.Error("listing left a file behind")
+	}
+	testdb.WantCode(t, p.expect("bad-header", "input").Failure, diag.InputMalformed)
 }
 
 func TestChildRunsOnItsOwnRoute(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/host/subagent"
 	"github.com/compactx/compactx/store/sqlstore"
 )
@@ -21,8 +22,7 @@ type Agent struct {
 	preset     string
 
 	life context.Context // done from the cutoff
-	end  context.CancelFunc
-	gone chan struct{} // closed when the manager has forgotten it
+	stay *task.Task      // ends when the manager has forgotten it
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -33,15 +33,6 @@ type Agent struct {
 	// One of these at a time has the session.
 	turn        context.CancelFunc
 	maintaining bool
-}
-
-// newAgent returns an agent with one hold on it.
-func newAgent(m *Manager, session *sqlstore.Session, record subagent.Record) *Agent {
-	a := &Agent{manager: m, session: session, parent: record.Parent, gone: make(chan struct{}), holds: 1}
-	a.descriptor, a.preset = record.Own()
-	a.life, a.end = context.WithCancel(context.Background())
-	a.changed.L = &a.mu
-	return a
 }
 
 // ID returns the name of the agent's session.
@@ -68,14 +59,17 @@ func (a *Agent) update(change func()) {
 	defer a.mu.Unlock()
 	change()
 	if a.holds == 0 && !a.pinned && !a.resting && a.idle() {
-		a.end()
+		a.stay.Cancel()
 	}
 	a.changed.Broadcast()
 }
 
+// notify has those who wait look again, as a context is done.
+func (a *Agent) notify() { a.update(func() {}) }
+
 // await calls then, as update would, at a moment when ready is true.
 func (a *Agent) await(ctx context.Context, ready func() bool, then func()) (err error) {
-	defer context.AfterFunc(ctx, func() { a.update(func() {}) })()
+	defer context.AfterFunc(ctx, a.notify)()
 	a.update(func() {
 		for !ready() {
 			if err = ctx.Err(); err != nil {
@@ -192,21 +186,6 @@ func (a *Agent) Interrupt() {
 // Close is the agent's cutoff. It cancels its turn or maintenance, and waits
 // for it to be unloaded. Input that it accepted and did not read stays in the inbox.
 func (a *Agent) Close(ctx context.Context) error {
-	a.cutOff()
-	return a.awaitGone(ctx)
-}
-
-func (a *Agent) cutOff() { a.update(a.end) }
-
-func (a *Agent) awaitGone(ctx context.Context) error {
-	select {
-	case <-a.gone:
-	case <-ctx.Done():
-	}
-	select {
-	case <-a.gone:
-		return nil
-	default:
-		return diag.Of(ctx.Err())
-	}
+	a.stay.Cancel()
+	return a.stay.Wait(ctx)
 }

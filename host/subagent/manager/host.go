@@ -30,12 +30,19 @@ func (h host) Children(ctx context.Context, parent string) ([]subagent.Child, er
 	}
 	children := make([]subagent.Child, len(ids))
 	for i, id := range ids {
-		_, record, err := h.read(ctx, id)
+		child, record, err := h.read(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		inUse, err := child.InUse(ctx)
 		if err != nil {
 			return nil, err
 		}
 		descriptor, _ := record.Own()
-		children[i] = subagent.Child{ID: id, Mode: descriptor.Mode, Label: descriptor.Label}
+		children[i] = subagent.Child{ID: id, Mode: descriptor.Mode, Label: descriptor.Label, State: subagent.Persisted}
+		if inUse {
+			children[i].State = subagent.Live
+		}
 	}
 	return children, nil
 }

@@ -10,24 +10,18 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
-	"time"
 
-	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/host/subagent"
 	"github.com/compactx/compactx/store/sqlstore"
 )
 
-// closeTimeout is the longest that Close waits.
-const closeTimeout = 10 * time.Second
-
 // Options are a manager's settings.
 type Options struct {
-	// Run takes one turn, and returns soon after ctx is done. If it fails, the
-	// input that it had not answered is back in the inbox, and the agent rests
-	// until it is next sent something. If Run is nil, input is only stored.
+	// Run takes one turn, and returns soon after ctx is done. If it fails with
+	// input unanswered, that is back in the inbox, and the agent rests until it is
+	// next sent something. If Run is nil, input is only stored.
 	Run func(ctx context.Context, turn *Turn) error
 	// Logger gets the code of each turn that fails. Nil logs nothing.
 	Logger *slog.Logger
@@ -38,10 +32,10 @@ type Options struct {
 type Manager struct {
 	db      *sqlstore.DB
 	options Options
+	stays   task.Group // one for each agent
 
 	mu     sync.Mutex
 	agents map[string]*Agent
-	closed bool
 }
 
 // New returns a manager with no agent loaded.
@@ -99,22 +93,7 @@ func (m *Manager) wake(ctx context.Context, id string) error {
 
 // Close closes every agent, and waits for at most ten seconds. Input that was
 // not delivered stays in the store, which stays open.
-func (m *Manager) Close() error {
-	m.mu.Lock()
-	m.closed = true
-	agents := slices.Collect(maps.Values(m.agents))
-	m.mu.Unlock()
-
-	for _, a := range agents {
-		a.cutOff()
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	if left := slices.DeleteFunc(agents, func(a *Agent) bool { return a.awaitGone(ctx) == nil }); len(left) > 0 {
-		return diag.New(diag.UnloadTimeout, "agents: %d", len(left))
-	}
-	return nil
-}
+func (m *Manager) Close() error { return m.stays.Close(context.Background()) }
 
 // hold returns an agent that stays loaded until the caller releases it.
 func (m *Manager) hold(ctx context.Context, id string) (*Agent, error) {
@@ -129,7 +108,7 @@ func (m *Manager) hold(ctx context.Context, id string) (*Agent, error) {
 		if a.hold() {
 			return a, nil
 		}
-		if err := a.awaitGone(ctx); err != nil {
+		if err := a.stay.Wait(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -143,20 +122,23 @@ func (m *Manager) activate(ctx context.Context, id string) (*Agent, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	switch {
-	case m.closed:
-		return nil, diag.New(diag.Cancelled, "the manager is closed")
-	case m.agents[id] != nil:
+	if m.agents[id] != nil {
 		return nil, nil
 	}
-	a := newAgent(m, session, record)
+	life, stay, err := m.stays.Begin(context.Background(), id)
+	if err != nil {
+		return nil, err
+	}
+	a := &Agent{manager: m, session: session, parent: record.Parent, life: life, stay: stay, holds: 1}
+	a.descriptor, a.preset = record.Own()
+	a.changed.L = &a.mu
 	m.agents[id] = a
 	go func() {
+		defer stay.End()
 		a.work()
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		delete(m.agents, id)
-		close(a.gone)
 	}()
 	return a, nil
 }

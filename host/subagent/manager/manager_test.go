@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -135,18 +136,18 @@ func TestFinishedChildIsCompactedAndCarriesOn(t *testing.T) {
 		if markers := testdb.Must(marker.Collect(ctx, p.db, marker.Query{})); len(markers) > 0 {
 			t.Error("a child was compacted as it ended")
 		}
-		listed := func(live bool) {
-			want := []subagent.Child{{ID: "child", Mode: subagent.Continuable, Label: "first", Live: live}}
+		listed := func(state subagent.State) {
+			want := []subagent.Child{{ID: "child", Mode: subagent.Continuable, Label: "first", State: state}}
 			if got := testdb.Must(p.compactor.Children(ctx, p.root)); !slices.Equal(got, want) {
 				t.Errorf("the children are %+v, want %+v", got, want)
 			}
 		}
 		h.summarize = func(context.Context, subagent.Route) error { return errors.New("no") }
 		p.wantOutcome(t, "child", "summary")
-		listed(false)
+		listed(subagent.Persisted)
 
 		h.summarize = func(ctx context.Context, route subagent.Route) error {
-			if listed(true); route.Model != "small" {
+			if listed(subagent.Live); route.Model != "small" {
 				t.Errorf("the summary ran on %+v", route)
 			}
 			return p.manager.Send(ctx, "child", input("meanwhile"))
@@ -163,7 +164,7 @@ func TestFinishedChildIsCompactedAndCarriesOn(t *testing.T) {
 			t.Error(result)
 		}
 		p.wantSent(t, "[task meanwhile] []")
-		listed(false)
+		listed(subagent.Persisted)
 	})
 }
 
@@ -214,7 +215,7 @@ func TestAbortedTurnKeepsItsInput(t *testing.T) {
 		child := <-running
 		child.Interrupt()
 		p.wantSent(t, "[task] [parked]")
-		if !testdb.Must(p.compactor.Children(ctx, p.root))[0].Live {
+		if testdb.Must(p.compactor.Children(ctx, p.root))[0].State != subagent.Live {
 			t.Error("a child with input was put away")
 		}
 		testdb.Check(child.Close(ctx))
@@ -230,6 +231,62 @@ func TestAbortedTurnKeepsItsInput(t *testing.T) {
 		testdb.Check(p.manager.Resume(ctx))
 		p.wantSent(t, "[task parked] []")
 		p.wantOutcome(t, "child", subagent.Compacted)
+	})
+}
+
+func TestPanicInATurnFailsOnlyThatTurn(t *testing.T) {
+	eachStore(t, func(t *testing.T, p *process, h *hooks, _ string) {
+		h.run = func(context.Context, *manager.Turn) error { panic("oops") }
+		testdb.Check(p.manager.Send(t.Context(), "child", input("parked")))
+		p.wantSent(t, "[task] [parked]")
+	})
+}
+
+func TestTurnThatFailsAfterAnsweringHoldsNothingUp(t *testing.T) {
+	eachStore(t, func(t *testing.T, p *process, h *hooks, _ string) {
+		ctx := t.Context()
+		h.run = func(ctx context.Context, turn *manager.Turn) error {
+			return errors.Join(reply(ctx, turn), errors.New("the next step failed"))
+		}
+		child := testdb.Must(p.db.OpenSession(ctx, "child"))
+		testdb.Check(errors.Join(child.Enqueue(ctx, input("first")), child.Enqueue(ctx, input("second")), p.manager.Resume(ctx)))
+		p.wantSent(t, "[task first second] []")
+		if p.manager.Config().Agents.Live("child") != nil {
+			t.Error("a child with nothing to do stays loaded")
+		}
+	})
+}
+
+func TestInterruptedTurnWithNoInputLeftIsPutAway(t *testing.T) {
+	eachStore(t, func(t *testing.T, p *process, h *hooks, _ string) {
+		h.run = func(ctx context.Context, turn *manager.Turn) error {
+			defer turn.Agent().Interrupt()
+			return reply(ctx, turn)
+		}
+		testdb.Check(p.manager.Send(t.Context(), "child", input("first")))
+		if p.wantSent(t, "[task first] []"); p.manager.Config().Agents.Live("child") != nil {
+			t.Error("a child with nothing to do stays loaded")
+		}
+	})
+}
+
+func TestRestoredAsItWasStartedAndNoOtherWay(t *testing.T) {
+	eachStore(t, func(t *testing.T, p *process, h *hooks, _ string) {
+		ctx := t.Context()
+		started := subagent.Descriptor{
+			Version: subagent.DescriptorVersion, Mode: subagent.Continuable, Route: subagent.Route{Effort: "low"},
+			Persona: "terse", Tools: subagent.ToolFilter{Allow: []string{}, Deny: []string{"shell"}}, // allowing none is not allowing all
+		}
+		p.settle(ctx, testdb.Must(p.root.Spawn(ctx, manager.Child{ID: "bare", Descriptor: started, Prompt: input("task").Message})))
+		testdb.Check(testdb.Must(p.db.OpenSession(ctx, "bare")).SetRoute(ctx, sqlstore.Route{Model: "of its last stay"}))
+		h.summarize = func(_ context.Context, route subagent.Route) error {
+			restored, _ := p.manager.Config().Agents.Live("bare").(*manager.Agent).Descriptor()
+			if route != started.Route || !reflect.DeepEqual(restored, started) {
+				t.Errorf("it runs on %+v as %+v", route, restored)
+			}
+			return nil
+		}
+		p.wantOutcome(t, "bare", subagent.Compacted)
 	})
 }
 
@@ -254,6 +311,9 @@ func TestChildAtWorkElsewhereIsBusy(t *testing.T) {
 		h.summarize = func(ctx context.Context, _ subagent.Route) error {
 			if result, _ := other.compactor.Compact(ctx, other.root, "child"); result.Outcome != "busy-target" {
 				t.Error(result)
+			}
+			if state := testdb.Must(other.compactor.Children(ctx, other.root))[0].State; state != subagent.Live {
+				t.Errorf("another process lists it as %s", state)
 			}
 			return other.manager.Send(ctx, "child", input("from afar"))
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/host/subagent"
 	"github.com/compactx/compactx/host/subagent/manager"
+	"github.com/compactx/compactx/internal/seeded"
 	"github.com/compactx/compactx/internal/testdb"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/store/postgres"
@@ -119,12 +119,11 @@ func (r *race) run(ctx context.Context, turn *manager.Turn) error {
 
 func TestNoMessageIsLostOrRepeated(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, store string) {
-		if postgres.IsURL(store) {
-			if os.Getenv("RAPID_CHECKS") == "" {
-				t.Skip("each restart connects anew, which is slow; set RAPID_CHECKS to run it")
-			}
-			store += "&lease=1s"
+		checks := 100
+		if postgres.IsURL(store) { // each restart connects anew, which is slow
+			store, checks = store+"&lease=1s", 10
 		}
+		seeded.Rapid(t, checks) // the actions, that is: how they interleave is up to the scheduler
 		ctx, r := t.Context(), &race{seen: map[string]int{}}
 		h := &hooks{r.run, func(ctx context.Context, _ subagent.Route) error { time.Sleep(time.Millisecond); return ctx.Err() }}
 		restart := func(i int) {

@@ -18,15 +18,17 @@ const shortestWait, longestWait = 10 * time.Millisecond, time.Second
 
 // A Turn is an agent answering its input. It is not safe for concurrent use.
 type Turn struct {
-	agent   *Agent
-	log     *sqlstore.Turn
-	claimed []sqlstore.Input // read, and still in the inbox
+	agent    *Agent
+	log      *sqlstore.Turn
+	claimed  []sqlstore.Input // read, and still in the inbox
+	answered bool             // Run left none of what it read in the inbox
 }
 
 // Agent returns the agent whose turn it is.
 func (t *Turn) Agent() *Agent { return t.agent }
 
-// Log returns the turn as the session log knows it, for compacting under pressure.
+// Log returns the turn as the session log knows it, which is the source to give
+// package host. Input is in that history only after [Turn.Append].
 func (t *Turn) Log() *sqlstore.Turn { return t.log }
 
 // History returns what to send the model: the visible history, and then the
@@ -68,32 +70,45 @@ func (t *Turn) claim(ctx context.Context, opening bool) error {
 // work takes the agent's turns until its cutoff, and then waits for what was
 // admitted before that.
 func (a *Agent) work() {
-	due := func() bool { return a.open() && a.woken && !a.maintaining }
-	for over := false; !over; {
+	defer context.AfterFunc(a.life, a.notify)()
+	for {
 		ctx, cancel := context.WithCancel(a.life)
-		_ = a.await(context.Background(), func() bool { return due() || !a.open() && a.holds == 0 }, func() {
-			if over = !a.open(); !over {
-				a.turn, a.woken = cancel, false
-			}
-		})
-		if !over {
-			emptied := a.drain(ctx)
-			a.update(func() { a.turn, a.resting = nil, !emptied })
+		if !a.awaitInput(cancel) {
+			cancel()
+			return
 		}
+		parked := a.drain(ctx)
 		cancel()
+		a.update(func() { a.turn, a.resting = nil, parked })
 	}
 }
 
-// drain takes turns until the inbox is empty, and reports whether it got there.
-func (a *Agent) drain(ctx context.Context) bool {
-	for wait := shortestWait; ; {
-		inbox, err := a.session.Due(ctx)
-		if err == nil && (len(inbox) == 0 || a.manager.options.Run == nil) {
-			return len(inbox) == 0
+// awaitInput gives the session to turns that interrupt ends. It reports false
+// instead once the cutoff has passed and nothing holds the agent.
+func (a *Agent) awaitInput(interrupt context.CancelFunc) (due bool) {
+	_ = a.await(context.Background(), func() bool {
+		open := a.open()
+		due = open && a.woken && !a.maintaining
+		return due || !open && a.holds == 0
+	}, func() {
+		if due {
+			a.turn, a.woken = interrupt, false
 		}
-		var log *sqlstore.Turn
+	})
+	return due
+}
+
+// drain takes turns until the inbox is empty, and reports whether it left input
+// there. It stops at input that a turn has failed on, and when ctx is done.
+func (a *Agent) drain(ctx context.Context) (parked bool) {
+	for wait := shortestWait; ; {
+		inbox, err := a.session.Due(a.life)
+		if err == nil && (len(inbox) == 0 || a.manager.options.Run == nil || ctx.Err() != nil) {
+			return len(inbox) > 0
+		}
+		turn := &Turn{agent: a}
 		if err == nil {
-			log, err = a.session.BeginTurn(ctx)
+			turn.log, err = a.session.BeginTurn(ctx)
 		}
 		if errors.Is(err, diag.Busy) {
 			select {
@@ -104,13 +119,13 @@ func (a *Agent) drain(ctx context.Context) bool {
 			continue
 		}
 		if err == nil {
-			err = (&Turn{agent: a, log: log}).run(ctx)
+			err = turn.run(ctx)
 		}
-		if err != nil {
-			if ctx.Err() == nil {
-				a.manager.options.Logger.WarnContext(ctx, "turn failed", "session", a.ID(), "code", string(diag.CodeOf(err)))
-			}
-			return false
+		if err != nil && ctx.Err() == nil {
+			a.manager.options.Logger.WarnContext(ctx, "turn failed", "session", a.ID(), "code", string(diag.CodeOf(err)))
+		}
+		if err != nil && !turn.answered {
+			return true
 		}
 	}
 }
@@ -120,7 +135,8 @@ func (t *Turn) run(ctx context.Context) error {
 	if err := t.claim(ctx, true); err != nil || len(t.claimed) == 0 {
 		return err // with none, another process has answered it
 	}
-	if err := t.agent.manager.options.Run(ctx, t); err != nil || len(t.claimed) == 0 {
+	err := diag.Survive(func() error { return t.agent.manager.options.Run(ctx, t) })
+	if t.answered = len(t.claimed) == 0; err != nil || t.answered {
 		return err
 	}
 	return t.Append(ctx) // it was read, and needed no reply

@@ -22,20 +22,21 @@ type Database struct {
 	// OneWriter means that transactions which write cannot overlap.
 	OneWriter bool
 
+	// Alive reports whether an owner that any process started is alive. It
+	// changes nothing.
+	Alive func(ctx context.Context, owner uuid.UUID) (bool, error)
 	// Explain names an error of the driver or the operating system.
 	Explain func(error) *diag.Error
 	// Scrub removes what deleted text has left in the database's files.
 	Scrub func(context.Context) error
 }
 
-// Owners tells the living from the dead. An owner is a random ID that stands
+// Owners keeps this process's owners alive. An owner is a random ID that stands
 // for one claim, made by one process.
 type Owners interface {
 	// Start makes owner alive, until Stop or the death of this process. The
 	// transaction is the one that records its claim.
 	Start(ctx context.Context, tx *sql.Tx, owner uuid.UUID) error
-	// Alive reports whether an owner that any process started is alive.
-	Alive(ctx context.Context, owner uuid.UUID) (bool, error)
 	// Stop ends an owner. If it fails, the owner still ends, though later.
 	Stop(ctx context.Context, owner uuid.UUID) error
 	// Close stops every owner, and whatever runs in the background.
