@@ -140,3 +140,17 @@ func TestUnknownReasoningFailsClosed(t *testing.T) {
 	wantCode(t, r.before().Failure, diag.ReasoningUnknown)
 	r.wantCalls(0)
 }
+
+func TestConsentLiftsNoLimitAndChangesNoEstimate(t *testing.T) {
+	r := newRig(t, host.Config{Policy: host.Policy{Options: txn.Options{MaxCalls: 1}}}, 0)
+	r.foreign(8 * window)
+	_, err := r.Compact(t.Context(), host.Demand{VisibleHistory: true})
+	wantCode(t, err, diag.CallLimit)
+	r.wantCalls(0)
+
+	r.foreign(9000)
+	unfiltered := r.source.History().Tokens()
+	if result := must(r.Compact(t.Context(), host.Demand{VisibleHistory: true})); result.TokensBefore != unfiltered {
+		t.Errorf("it was measured at %d tokens, want %d", result.TokensBefore, unfiltered)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -130,6 +131,32 @@ func TestAJobThatFailedBeforeItsCancelStaysFailed(t *testing.T) {
 		r.start(host.Demand{})
 		check(r.Close(t.Context()))
 		r.wantJob(host.Failed, diag.Busy)
+	})
+}
+
+func TestOnlyTheJournalOutlivesAHost(t *testing.T) {
+	slowly(t, func(t *testing.T, r *rig) {
+		r.start(host.Demand{})
+		check(r.host.Shutdown(t.Context()))
+		next := newRig(t, host.Config{Journal: r.journal}, 5000)
+		next.before()
+		time.Sleep(time.Hour)
+		_, err := next.Job()
+		wantCode(t, err, diag.NoJob)
+		next.wantCalls(0)
+		next.wantNotice(new(host.Board), host.Cancelled)
+	})
+}
+
+func TestAJobsEndAddsNothingButItsCheckpoint(t *testing.T) {
+	slowly(t, func(t *testing.T, r *rig) {
+		before := r.source.History().Messages
+		r.start(host.Demand{})
+		replaced := r.wantJob(host.Completed, "").Result.ReplacedMessages
+		time.Sleep(time.Hour)
+		if r.wantCalls(1); !slices.Equal(history.Digests(r.source.History().Messages[1:]), history.Digests(before[replaced:])) {
+			t.Error("what follows the checkpoint is not what was there")
+		}
 	})
 }
 

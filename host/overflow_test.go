@@ -121,3 +121,13 @@ func TestAReductionByAnotherAllowsTheRetry(t *testing.T) {
 	check(r.AfterError(t.Context(), diag.ContextOverflow))
 	r.wantCalls(1)
 }
+
+func TestRecoveryIsOneTransactionAndNoJob(t *testing.T) {
+	r := newRig(t, host.Config{}, 3*window)
+	check(r.AfterError(t.Context(), diag.ContextOverflow))
+	if markers := r.markers(); len(r.model.calls()) < 3 || markers[0].Txn != markers[len(markers)-1].Txn {
+		t.Errorf("%d calls, or more than one transaction", len(r.model.calls()))
+	}
+	_, err := r.Job()
+	wantCode(t, err, diag.NoJob)
+}

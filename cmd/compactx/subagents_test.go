@@ -113,16 +113,19 @@ func mockFlags(t *testing.T, mock *mockprovider.Provider) []string {
 	return strings.Fields(fmt.Sprint("--provider openai --context-window 64000 --base-url ", mock.Start(t, mockprovider.OpenAI)))
 }
 
-func TestStoredSubagentInATurnIsBusy(t *testing.T) {
-	s := newShell(t)
-	turn := testdb.Must(s.storedFamily().BeginTurn(s.ctx))
-	s.expect(4, []string{"subagents", "session:p", "c"}, "busy-target")
-	s.expect(0, []string{"subagents", "session:p"}, "continuable  live")
-	testdb.Check(turn.End(s.ctx))
-	if listed, _ := s.run(0, "subagents", "session:p"); strings.Count(listed, "persisted") != 3 {
-		t.Errorf("listing:\n%s", listed)
-	}
-	s.run(0, "subagents", "session:p", "c")
+func TestStoredSubagentInATurnIsLiveAndBusy(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, store string) {
+		s := newShell(t)
+		s.env["COMPACTX_STORE"] = store
+		turn := testdb.Must(s.storedFamily().BeginTurn(s.ctx))
+		s.expect(4, []string{"subagents", "session:p", "c"}, "busy-target")
+		s.expect(0, []string{"subagents", "session:p"}, "continuable  live")
+		testdb.Check(turn.End(s.ctx))
+		if listed, _ := s.run(0, "subagents", "session:p"); strings.Count(listed, "persisted") != 3 {
+			t.Errorf("listing:\n%s", listed)
+		}
+		s.run(0, "subagents", "session:p", "c")
+	})
 }
 
 func TestWhatIsNoParent(t *testing.T) {
