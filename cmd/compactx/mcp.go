@@ -12,6 +12,7 @@ import (
 	"github.com/compactx/compactx/host"
 	"github.com/compactx/compactx/host/tools"
 	"github.com/compactx/compactx/host/tools/mcpserver"
+	"github.com/compactx/compactx/store/sqlstore"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -75,7 +76,7 @@ func (a *app) serveTools(ctx context.Context, name, version string, f *familyFla
 			return invalid
 		}
 		defer func() { err = errors.CombineErrors(err, h.Shutdown(draining)) }()
-		config.Agent = new(h.Agent(session.Session))
+		config.Agent = new(h.Agent(ownSession{session.Session, config.History}))
 	}
 	set, err := tools.New(config)
 	if err != nil {
@@ -84,6 +85,17 @@ func (a *app) serveTools(ctx context.Context, name, version string, f *familyFla
 	signal.Ignore(syscall.SIGPIPE) // a client that dies must not cut the drain short
 	err = mcpserver.Serve(ctx, version, set.Tools(), a.stdin, a.stdout)
 	return errors.CombineErrors(err, set.Close(draining))
+}
+
+// An ownSession has the window that compact would give it, and is still all that
+// a session is to a host.
+type ownSession struct {
+	*sqlstore.Session
+	windowed txn.Source
+}
+
+func (s ownSession) Snapshot(ctx context.Context) (txn.Snapshot, error) {
+	return s.windowed.Snapshot(ctx)
 }
 
 // ownHost returns the host that compacts the caller's own history.

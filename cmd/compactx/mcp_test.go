@@ -16,8 +16,10 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/mockprovider"
 	"github.com/compactx/compactx/internal/testdb"
+	"github.com/compactx/compactx/store/sqlstore"
 )
 
 // A client is the official SDK's, with the built binary as its server. Anything
@@ -105,7 +107,7 @@ func TestMCP(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	for name, test := range map[string]func(*testing.T, string){
-		"each tool": testEachTool, "own history": testOwnHistory, "any file": testAnyFile, "drain": testDrain,
+		"each tool": testEachTool, "own history": testOwnHistory, "own window": testOwnWindow, "any file": testAnyFile, "drain": testDrain,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, binary) })
 	}
@@ -154,6 +156,22 @@ func testOwnHistory(t *testing.T, binary string) {
 		c.finishes("", "completed")
 		c.answers(false, "secret-of-p", "recall", "query", "secret")
 	})
+}
+
+// A session that names only its model is compacted for that model's window, as by compact.
+func testOwnWindow(t *testing.T, binary string) {
+	s := newShell(t)
+	session := testdb.Must(testdb.Open(t, s.env["COMPACTX_STORE"]).Session(s.ctx, "s", sqlstore.SessionOptions{Route: sqlstore.Route{Model: "gpt-4"}}))
+	for range 10 {
+		testdb.Check(session.Append(s.ctx, history.Say(history.User, "Go on."), history.Say(history.Assistant, strings.Repeat("The file has no fault.\n", 200))))
+	}
+	c := s.serve(binary, "session:s")
+	defer c.end(c.hangUp)
+	c.answers(false, "job_id", "start_compaction")
+	c.finishes("", "completed")
+	if status := testdb.Must(session.Status(s.ctx)); status.Messages >= 20 {
+		t.Errorf("all %d tokens were kept, as if no window were known", status.Tokens)
+	}
 }
 
 func testAnyFile(t *testing.T, binary string) {
