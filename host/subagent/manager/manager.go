@@ -69,18 +69,17 @@ func (m *Manager) Send(ctx context.Context, id string, input sqlstore.Input) err
 	return a.accept(ctx, input)
 }
 
-// Resume loads every agent that has input waiting, as after a restart.
+// Resume loads every agent that has input waiting, as after a restart. One that
+// cannot be loaded does not hold up the others.
 func (m *Manager) Resume(ctx context.Context) error {
 	waiting, err := m.db.Waiting(ctx)
 	if err != nil {
 		return err
 	}
 	for _, id := range waiting {
-		if err := m.wake(ctx, id); err != nil {
-			return err
-		}
+		err = cmp.Or(err, m.wake(ctx, id))
 	}
-	return nil
+	return err
 }
 
 func (m *Manager) wake(ctx context.Context, id string) error {

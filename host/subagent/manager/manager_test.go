@@ -13,6 +13,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/host/subagent"
 	"github.com/compactx/compactx/host/subagent/manager"
 	"github.com/compactx/compactx/internal/testdb"
@@ -267,6 +268,21 @@ func TestInterruptedTurnWithNoInputLeftIsPutAway(t *testing.T) {
 		if p.wantSent(t, "[task first] []"); p.manager.Config().Agents.Live("child") != nil {
 			t.Error("a child with nothing to do stays loaded")
 		}
+	})
+}
+
+// A foreign format is one that the store cannot open a session in by itself.
+type foreign struct{ history.Format }
+
+func (foreign) Name() string { return "foreign" }
+
+func TestResumeGoesOnPastASessionThatItCannotLoad(t *testing.T) {
+	eachStore(t, func(t *testing.T, p *process, _ *hooks, _ string) {
+		ctx := t.Context()
+		first := testdb.Must(p.db.Session(ctx, "a", sqlstore.SessionOptions{Format: foreign{openai.Format}}))
+		testdb.Check(errors.Join(first.Enqueue(ctx, input("stuck")), testdb.Must(p.db.OpenSession(ctx, "child")).Enqueue(ctx, input("parked"))))
+		testdb.WantCode(t, p.manager.Resume(ctx), diag.InvalidOption)
+		p.wantSent(t, "[task parked] []")
 	})
 }
 

@@ -121,7 +121,7 @@ func TestNoMessageIsLostOrRepeated(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, store string) {
 		checks := 100
 		if postgres.IsURL(store) { // each restart connects anew, which is slow
-			store, checks = store+"&lease=1s", 10
+			store, checks = store+"&lease=1s", 50
 		}
 		seeded.Rapid(t, checks) // the actions, that is: how they interleave is up to the scheduler
 		ctx, r := t.Context(), &race{seen: map[string]int{}}
