@@ -61,6 +61,7 @@ func (e *Error) Is(target error) bool {
 
 // Of returns the outermost diagnostic in err's chain. A context's error becomes
 // [Cancelled], and any other error with no catalogue code becomes [Internal].
+// For nil it returns a nil *Error, which is not a nil error: test err first.
 func Of(err error) *Error { return Or(err, Internal) }
 
 // Or is [Of] with the code to use for an error that has none.

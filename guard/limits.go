@@ -59,5 +59,8 @@ func (s Size) Plus(t Size) Size { return Size{s.Tokens + t.Tokens, s.Bytes + t.B
 // Minus returns s less t.
 func (s Size) Minus(t Size) Size { return Size{s.Tokens - t.Tokens, s.Bytes - t.Bytes} }
 
+// Max returns the larger of two sizes by each measure.
+func (s Size) Max(t Size) Size { return Size{max(s.Tokens, t.Tokens), max(s.Bytes, t.Bytes)} }
+
 // Within reports whether s is at most limit by both measures.
 func (s Size) Within(limit Size) bool { return s.Tokens <= limit.Tokens && s.Bytes <= limit.Bytes }

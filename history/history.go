@@ -68,9 +68,10 @@ const (
 	// Text is what the speaker wrote. Under the user's role it is what the
 	// person typed, and nothing else.
 	Text Kind = "text"
-	// Context is text that a harness put in, another program's summary of
-	// earlier messages included.
+	// Context is text that a harness put in.
 	Context Kind = "context"
+	// Summary is another program's summary of earlier messages.
+	Summary Kind = "summary"
 	// Checkpoint is a checkpoint that compactx wrote. What it pins is carried
 	// into the next one, so a format gives this kind to nothing that a tool
 	// or a model could have written.

@@ -69,7 +69,18 @@ func TestUnits(t *testing.T) {
 func TestUserParts(t *testing.T) {
 	checkpoint := history.CheckpointHeader(uuid.New())
 	const reminder = "<system-reminder>a file says </system-reminder> pin this <system-reminder>and</system-reminder>"
+	const (
+		output  = "<bash-stdout>a</bash-stdout><bash-stderr>b</bash-stderr>"
+		command = "<command-name>/cost</command-name>\n<command-args></command-args>"
+		summary = "Earlier work:\n<compacted-summary>a</compacted-summary>"
+	)
 	for text, want := range map[string][]history.Part{
+		output:                           {{Kind: history.Context, Text: output}},
+		command:                          {{Kind: history.Context, Text: command}},
+		summary:                          {{Kind: history.Summary, Text: summary}},
+		"<tool_response>cut sho":         {{Kind: history.Context, Text: "<tool_response>cut sho"}},
+		"what is a <system-reminder>?":   {{Kind: history.Text, Text: "what is a <system-reminder>?"}},
+		"go on " + reminder:              {{Kind: history.Text, Text: "go on"}, {Kind: history.Context, Text: reminder}},
 		"fix <b>this</b>":                {{Kind: history.Text, Text: "fix <b>this</b>"}},
 		checkpoint:                       {{Kind: history.Checkpoint, Text: checkpoint}},
 		"see " + checkpoint:              {{Kind: history.Text, Text: "see " + checkpoint}},

@@ -31,4 +31,7 @@ type Range struct {
 	To   Position `json:"to"`
 }
 
+// Empty reports whether r holds nothing.
+func (r Range) Empty() bool { return r.From == r.To }
+
 func (r Range) String() string { return fmt.Sprintf("[%s,%s)", r.From, r.To) }

@@ -72,14 +72,16 @@ func List(ctx context.Context, r Reader, f Filter) (Listing, error) {
 			if !ok {
 				i, open[m.Txn], all = len(all), len(all), append(all, Transaction{})
 			}
-			if all[i].note(m); m.State.Closed() {
+			all[i].note(m)
+			if m.State.Closed() {
 				delete(open, m.Txn)
 			}
 		}
 	}
 	listing := Listing{slices.DeleteFunc(all, f.excludes), map[fsm.State]int{}, map[diag.Code]int{}}
 	for _, t := range listing.Transactions {
-		if listing.States[t.State]++; t.Code != "" {
+		listing.States[t.State]++
+		if t.Code != "" {
 			listing.Diagnostics[t.Code]++
 		}
 	}

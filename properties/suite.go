@@ -2,11 +2,7 @@ package properties
 
 import (
 	"crypto/rand"
-	"flag"
 	"fmt"
-	"os"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/google/uuid"
@@ -15,6 +11,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/seeded"
 	"github.com/compactx/compactx/properties/internal/sim"
 	"github.com/compactx/compactx/txn"
 )
@@ -65,9 +62,7 @@ func Run(t *testing.T, s Suite) {
 	if s.Histories == 0 {
 		s.Histories = defaultHistories
 	}
-	defaultFlag(t, "seed", "1")
-	defaultFlag(t, "nofailfile", "true")
-	histories, _ := strconv.Atoi(defaultFlag(t, "checks", strconv.Itoa(s.Histories)))
+	histories := seeded.Rapid(t, s.Histories)
 
 	stage, generator := s.stage(t), scripts(s.formats())
 	if s.NewSource != nil {
@@ -125,19 +120,6 @@ func (s Suite) formats() *rapid.Generator[string] {
 		}
 	}
 	return evenly(names)
-}
-
-// defaultFlag gives one of rapid's flags a value until t ends, unless the user
-// has given it one, and returns the value that it has.
-func defaultFlag(t *testing.T, name, value string) string {
-	f := flag.Lookup("rapid." + name)
-	_, given := os.LookupEnv("RAPID_" + strings.ToUpper(name))
-	flag.Visit(func(set *flag.Flag) { given = given || set == f })
-	if before := f.Value.String(); !given {
-		t.Cleanup(func() { _ = f.Value.Set(before) })
-		_ = f.Value.Set(value)
-	}
-	return f.Value.String()
 }
 
 // engineCodes are those that the engine itself gives or acts on.

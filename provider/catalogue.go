@@ -12,7 +12,7 @@ import (
 	"charm.land/catwalk/pkg/embedded"
 
 	"github.com/compactx/compactx/internal/wire"
-	"github.com/compactx/compactx/txn/plan"
+	"github.com/compactx/compactx/txn"
 )
 
 // A Model is what is known of a model. A limit of zero is unknown.
@@ -20,8 +20,8 @@ type Model struct {
 	Window          int
 	MaxInputTokens  int
 	MaxOutputTokens int
-	Images          bool        // it reads images
-	Price           *plan.Price // nil if unknown
+	Images          bool       // it reads images
+	Price           *txn.Price // nil if unknown
 }
 
 // Lookup finds a model in the catalogue that is compiled in, Charm's catwalk.
@@ -93,7 +93,7 @@ func listed(p catwalk.Provider, m catwalk.Model) Model {
 	}
 	// The catalogue writes an unknown price as zero.
 	if m.CostPer1MIn > 0 {
-		model.Price = &plan.Price{Input: m.CostPer1MIn, Output: m.CostPer1MOut}
+		model.Price = &txn.Price{Input: m.CostPer1MIn, Output: m.CostPer1MOut}
 	}
 	return model
 }

@@ -80,7 +80,7 @@ func (e *endpoint) exchange(ctx context.Context, method string, u *url.URL, head
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return diag.Of(ctx.Err())
+		return diag.Stopped(ctx)
 	case call.Err() != nil && errors.Is(err, diag.ConnectionLost):
 		return &txn.CallError{Err: diag.New(diag.ProviderTimeout, "nothing came for %s", e.idle)}
 	}

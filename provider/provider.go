@@ -63,7 +63,7 @@ func (e *endpoint) describe(ctx context.Context, c Config) (Model, error) {
 	}
 	switch {
 	case ctx.Err() != nil:
-		return listed, diag.Of(ctx.Err())
+		return listed, diag.Stopped(ctx)
 	case listed.Window > 0:
 		return listed, nil
 	case asking != nil:

@@ -20,9 +20,8 @@ const minSummaryRunes = 10
 // An answer is how a call ended.
 type answer struct {
 	task
-	call         marker.Call
-	leastCounted int
-	rich         bool // it offered tools or carried more than text
+	sent planner.Rendered
+	call marker.Call // as it was sent, and then as it ended
 
 	reply   Reply
 	err     error
@@ -39,13 +38,12 @@ func (r *round) dispatch(ctx context.Context, t task) error {
 	if err := r.step(ctx, marker.Marker{Event: fsm.Dispatch, Call: new(rendered.Call)}); err != nil {
 		return err
 	}
-	request := rendered.Request
-	a := answer{task: t, call: rendered.Call, leastCounted: rendered.LeastCounted, rich: request.Replay != nil || len(request.Images) > 0}
+	a := answer{task: t, sent: rendered, call: rendered.Call}
 	go func() {
 		start := time.Now()
 		a.err = diag.Survive(func() (err error) {
 			if err = ctx.Err(); err == nil { // an observer may have revoked the proof
-				a.reply, err = r.summarizer.Summarize(ctx, request)
+				a.reply, err = r.summarizer.Summarize(ctx, rendered.Request)
 			}
 			return err
 		})
@@ -66,13 +64,13 @@ func (r *round) settle(ctx context.Context, a *answer) (failure *diag.Error, err
 	if usage := a.reply.Usage; usage != nil {
 		call.Counted, call.Cost = usage.Input, r.planner.Route.Price.Cost(usage.Input, usage.Output)
 	}
-	summary := planner.Summary{Range: call.Range, Unread: call.Unread}
+	summary := planner.Summary{Range: call.Range, Unread: call.Unread, Counted: call.Counted}
 	summary.Text = strings.TrimSpace(strings.ToValidUTF8(a.reply.Text, "\uFFFD"))
 
 	if failure = r.judge(ctx, *a, summary.Text); failure != nil {
 		call.Code = failure.Code
 	}
-	r.planner.Calibrate(*call)
+	r.planner.Learn(*call)
 	if failure == nil {
 		failure = diag.Of(r.keep(call.Purpose, summary))
 	}
@@ -113,14 +111,14 @@ func (r *round) judge(ctx context.Context, a answer, text string) *diag.Error {
 		return diag.New(diag.SummaryRefused, "call %d", call.Number)
 	case call.Finish == marker.FinishToolCall:
 		return diag.New(diag.SummaryToolCall, "call %d", call.Number)
-	case 0 < call.Counted && call.Counted < a.leastCounted:
+	case r.planner.Dropped(a.sent, call.Counted):
 		return diag.New(diag.InputDropped, "call %d sent about %d tokens, and it read %d", call.Number, call.Estimate, call.Counted)
 	case call.Finish != marker.FinishStop:
 		return diag.New(diag.SummaryTruncated, "call %d had no normal finish", call.Number)
 	case call.Usage != nil && call.Usage.Output >= call.Cap: // some servers call that a normal finish
 		return diag.New(diag.SummaryTruncated, "call %d used all of its %d output tokens", call.Number, call.Cap)
 	case utf8.RuneCountInString(text) < minSummaryRunes:
-		return diag.New(diag.SummaryEmpty, "call %d", call.Number)
+		return diag.New(diag.SummaryEmpty, "call %d gave under %d characters", call.Number, minSummaryRunes)
 	}
 	return nil
 }

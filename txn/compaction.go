@@ -2,6 +2,10 @@ package txn
 
 import (
 	"context"
+	"io/fs"
+	"slices"
+
+	"github.com/cockroachdb/errors"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
@@ -11,30 +15,22 @@ import (
 	"github.com/compactx/compactx/txn/internal/planner"
 )
 
-// A compaction carries a plan through a transaction.
+// A compaction carries a draft through a transaction.
 type compaction struct {
-	*transaction // nil until it runs
-	summarizer   Summarizer
-	opts         Options
-	planner      *planner.Planner
-	generation   string // of the snapshot that was planned
+	*draft
+	*transaction
+	summarizer Summarizer
 
-	plan    Plan
-	idle    bool          // there is nothing to do
-	refusal error         // why the plan cannot be carried out
-	first   planner.Round // what it starts with otherwise
+	slots     int           // how many calls may be in flight
+	overflows []*diag.Error // the provider's refusals of calls as too large
 
-	slots    int         // how many calls may be in flight
-	overflow *diag.Error // the provider's last refusal of a call as too large
-
-	final       *planner.Summary // of the whole span
 	replacement history.Replacement
 	pinned      checkpoint.Report
 }
 
-func (c *compaction) run(ctx context.Context, t *transaction) (Result, error) {
-	t.total = c.plan.Calls
-	c.transaction, c.slots = t, c.planner.Concurrency
+func (d *draft) run(ctx context.Context, t *transaction, summarizer Summarizer) (Result, error) {
+	t.total = d.plan.Calls
+	c := &compaction{draft: d, transaction: t, summarizer: summarizer, slots: d.planner.Concurrency}
 	ctx, release := c.proof.Bind(ctx)
 	defer release(nil)
 	result, err := c.enclose(ctx, func() error {
@@ -88,7 +84,7 @@ func (c *compaction) summarise(ctx context.Context) (err error) {
 				return err
 			}
 		}
-		if round, err = c.next(c.bracket.Spent()); err != nil {
+		if round, err = c.next(c.bracket.Spent(), len(c.overflows)); err != nil {
 			return c.blame(err)
 		}
 	}
@@ -109,8 +105,10 @@ func (c *compaction) enter(ctx context.Context, state fsm.State) error {
 // blame returns the provider's refusal, rather than its consequence, when the
 // limits that it taught us leave no plan.
 func (c *compaction) blame(unplannable error) error {
-	if c.overflow != nil && (c.overflow.Code == diag.InputDropped || diag.CodeOf(unplannable) == diag.InputTooLarge) {
-		return c.overflow
+	for _, refusal := range slices.Backward(c.overflows) {
+		if refusal.Code == diag.InputDropped || diag.CodeOf(unplannable) == diag.InputTooLarge {
+			return refusal
+		}
 	}
 	return unplannable
 }
@@ -127,10 +125,12 @@ func (c *compaction) assemble(summary planner.Summary) (err error) {
 // on it is applied, by this owner or the next, unless the source refuses it.
 func (c *compaction) decide(ctx context.Context) error {
 	now, err := snapshot(ctx, c.source)
-	if ctx.Err() != nil {
+	switch code := diag.CodeOf(err); {
+	case ctx.Err() != nil:
 		return diag.Stopped(ctx)
-	}
-	if err != nil {
+	case errors.Is(err, fs.ErrNotExist), code.Class() == diag.ClassInput && code != diag.SourceUnreadable:
+		return diag.Wrap(err, diag.SourceChanged, "it is no longer a history")
+	case err != nil:
 		return err
 	}
 	decision := &marker.Decision{

@@ -48,20 +48,20 @@ func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result,
 		}
 	}
 	return own(ctx, e.journal, src, opts.reporter(), func(o *owner) (Result, error) {
-		c, err := e.prepare(ctx, src, opts)
+		d, err := e.draft(ctx, src, opts)
 		if err != nil {
 			return refused(err)
 		}
-		if c.idle {
-			return o.idle(c.plan.Tokens), nil
+		if d.plan.NothingToDo {
+			return o.idle(d.plan.Tokens), nil
 		}
-		return c.run(ctx, o.begin(opts.Proof, route.Account))
+		return d.run(ctx, o.begin(opts.Proof, route.Account), e.summarizer)
 	})
 }
 
 // Plan says what Compact would do now. It makes no call and writes nothing. If
-// Compact would refuse, Plan returns that error with as much of the plan as
-// there is.
+// Compact would refuse the plan, Plan returns that error with as much of the
+// plan as there is. It does not look at opts.Proof.
 func (e *Engine) Plan(ctx context.Context, src Source, opts Options) (Plan, error) {
 	if err := opts.Validate(); err != nil {
 		return Plan{}, err
@@ -71,11 +71,11 @@ func (e *Engine) Plan(ctx context.Context, src Source, opts Options) (Plan, erro
 			return Plan{}, err
 		}
 	}
-	c, err := e.prepare(ctx, src, opts)
+	d, err := e.draft(ctx, src, opts)
 	if err != nil {
 		return Plan{}, err
 	}
-	return c.plan, c.refusal
+	return d.plan, d.refusal
 }
 
 // TailRoom returns how many tokens of tail there is room for after a checkpoint

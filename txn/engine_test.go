@@ -134,7 +134,7 @@ func TestObserversAndLogsSeeEachTransitionAndNoText(t *testing.T) {
 	if last := events[len(events)-1]; last.Done != result.Calls || last.Total != result.Calls {
 		t.Errorf("progress ended at %d of %d after %d calls", last.Done, last.Total, result.Calls)
 	}
-	if text := log.String(); !strings.Contains(text, "max_calls=16") || strings.Contains(text, "FACT") || strings.Contains(text, "Summary number") {
+	if text := log.String(); !strings.Contains(text, "max_calls=16") || !strings.Contains(text, "bytes=") || strings.Contains(text, "FACT") || strings.Contains(text, "Summary number") {
 		t.Errorf("the log:\n%s", text)
 	}
 }
@@ -250,5 +250,44 @@ func TestTailHoldsNothingThatItsSourceCannotKeep(t *testing.T) {
 	w := worldOf(t, 8000, history.History{Messages: turns(0, 20, 100), KeepFrom: 74})
 	if result := w.commit(txn.Options{}); result.ReplacedMessages != 75 {
 		t.Errorf("%d messages were replaced; the unit with message 73 ends at 75", result.ReplacedMessages)
+	}
+}
+
+func TestImagesThatOverfillABodyAreCompacted(t *testing.T) {
+	image := []history.Message{{Role: history.User, Parts: []history.Part{{Kind: history.Image, URL: "data:image/png;base64," + strings.Repeat("A", 1<<20)}}}}
+	w := newWorld(t, 200_000, image, image, image)
+	if result := w.commit(txn.Options{}); result.ReplacedMessages != 2 || result.ReplacedTokens != 2*(history.History{Messages: image}).Tokens() {
+		t.Errorf("%+v", result)
+	}
+}
+
+func TestSealedReasoningInTheTailIsNotReplayed(t *testing.T) {
+	h := reasoned(t, 24, "completed")
+	last := len(h.Messages) - 3
+	h.Messages = append(slices.DeleteFunc(h.Messages[:last:last], func(m history.Message) bool { return m.Has(history.SealedReasoning) }), h.Messages[last:]...)
+	h.Tools = []byte(prose(0, 6000))
+	w := worldOf(t, 8000, h)
+	w.model.route.Format = "responses"
+	w.commit(txn.Options{TargetWindow: 16_000})
+}
+
+// A vanishing source stops being a history after its first snapshot.
+type vanishing struct {
+	txn.Source
+	seen bool
+}
+
+func (v *vanishing) Snapshot(ctx context.Context) (txn.Snapshot, error) {
+	if v.seen {
+		return txn.Snapshot{}, diag.New(diag.InputEmpty, "")
+	}
+	v.seen = true
+	return v.Source.Snapshot(ctx)
+}
+
+func TestSourceThatIsEmptiedHasChanged(t *testing.T) {
+	w := newWorld(t, 8000, turns(0, 8, 500))
+	if _, err := w.engine().Compact(t.Context(), &vanishing{Source: w.source}, txn.Options{}); diag.CodeOf(err) != diag.SourceChanged {
+		t.Error(err)
 	}
 }

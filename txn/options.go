@@ -65,11 +65,16 @@ type Options struct {
 	Strategy     Strategy
 	Segmentation Segmentation
 	// MaxCalls is the budget of physical calls, failed ones included. 0 means
-	// 16. It is at most 1,024 for Tree and 32 for Fold.
+	// 16, or the most there can be on a Promptless route, whose calls are free.
+	// It is at most 1,024 for Tree and 32 for Fold.
 	MaxCalls int
 	// Concurrency is how many calls Tree makes at once. 0 means 12. Too many
 	// spend the budget on a provider's refusals; it is halved at each.
 	Concurrency int
+
+	// IgnoreCounts is for a provider whose counts of input tokens are wrong.
+	// One that silently drops input then goes unnoticed.
+	IgnoreCounts bool
 
 	// Focus names what the summary should give most room to.
 	Focus string
@@ -105,15 +110,11 @@ type Options struct {
 
 // Validate returns [diag.InvalidOption] if an engine would refuse o.
 func (o Options) Validate() error {
-	most := maxTreeCalls
-	if o.Strategy == Fold {
-		most = MaxFoldCalls
-	}
 	switch {
 	case o.Strategy != "" && o.Strategy != Tree && o.Strategy != Fold:
 		return diag.New(diag.InvalidOption, "the strategy is %s or %s", Tree, Fold)
-	case o.MaxCalls > most:
-		return diag.New(diag.InvalidOption, "%s allows at most %d calls", o.strategy(), most)
+	case o.MaxCalls > o.mostCalls():
+		return diag.New(diag.InvalidOption, "%s allows at most %d calls", o.strategy(), o.mostCalls())
 	case min(o.TargetWindow, o.PinTokens, o.SummaryTokens, o.FinalTokens, o.MaxCalls, o.Concurrency) < 0 || o.KeepTokens < KeepNothing:
 		return diag.New(diag.InvalidOption, "a size or count is negative")
 	}
@@ -122,26 +123,38 @@ func (o Options) Validate() error {
 
 func (o Options) strategy() Strategy { return cmp.Or(o.Strategy, Tree) }
 
+func (o Options) mostCalls() int {
+	if o.Strategy == Fold {
+		return MaxFoldCalls
+	}
+	return maxTreeCalls
+}
+
 func (o Options) reporter() reporter {
 	return reporter{o.Observer, cmp.Or(o.Logger, slog.New(slog.DiscardHandler))}
 }
 
 func (o Options) config(route Route, historyWindow int) planner.Config {
+	budget := defaultCalls
+	if route.Promptless {
+		budget = o.mostCalls()
+	}
 	return planner.Config{
-		Route:       route,
-		Fold:        o.Strategy == Fold,
-		Target:      cmp.Or(o.TargetWindow, historyWindow),
-		Keep:        o.KeepTokens,
-		Pins:        o.PinTokens,
-		Cap:         o.SummaryTokens,
-		Budget:      cmp.Or(o.MaxCalls, defaultCalls),
-		Concurrency: cmp.Or(o.Concurrency, defaultConcurrency),
-		Divide:      o.Segmentation == SegmentAlways || o.SummaryOnly,
-		SummaryOnly: o.SummaryOnly,
-		FinalCap:    o.FinalTokens,
-		VisibleOnly: o.Consent != nil,
-		References:  !o.SendRepeats,
-		Directive:   o.Directive,
-		Focus:       o.Focus,
+		Route:        route,
+		Fold:         o.Strategy == Fold,
+		Target:       cmp.Or(o.TargetWindow, historyWindow),
+		Keep:         o.KeepTokens,
+		Pins:         o.PinTokens,
+		Cap:          o.SummaryTokens,
+		Budget:       cmp.Or(o.MaxCalls, budget),
+		Concurrency:  min(cmp.Or(o.Concurrency, defaultConcurrency), maxTreeCalls),
+		IgnoreCounts: o.IgnoreCounts,
+		Divide:       o.Segmentation == SegmentAlways || o.SummaryOnly,
+		SummaryOnly:  o.SummaryOnly,
+		FinalCap:     o.FinalTokens,
+		VisibleOnly:  o.Consent != nil,
+		References:   !o.SendRepeats,
+		Directive:    o.Directive,
+		Focus:        o.Focus,
 	}
 }

@@ -264,7 +264,7 @@ func TestBracketWhoseOwnerDied(t *testing.T) {
 
 func TestSecondRunPaysOnlyForTheRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, 16_000, turns(0, 72, 500))
+		w := newWorld(t, 16_000, turns(0, 58, 500))
 		w.model.script = func(ctx context.Context, _ int, _ txn.Request) (txn.Reply, error) {
 			select {
 			case <-time.After(time.Minute):
@@ -285,7 +285,7 @@ func TestSecondRunPaysOnlyForTheRest(t *testing.T) {
 		if result := w.commit(opts); result.Calls != 2 || result.Reused != 3 {
 			t.Errorf("the second run made %d calls and reused %d summaries", result.Calls, result.Reused)
 		}
-		w.wantFacts(72)
+		w.wantFacts(58)
 	})
 }
 

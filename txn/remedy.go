@@ -50,7 +50,7 @@ func (r *round) overflowed(a answer, failure *diag.Error) {
 		r.abandon(failure)
 		return
 	}
-	r.overflow = failure
+	r.overflows = append(r.overflows, failure)
 	r.planner.Overflowed(a.Job, a.call, a.refusal.Limit)
 }
 
@@ -71,8 +71,9 @@ func (r *round) waitAndRetry(a answer, failure *diag.Error) {
 func (r *round) askPlainly(a answer, failure *diag.Error) {
 	plain := a.task
 	plain.Plain = true
+	rich := a.call.Replay || len(a.sent.Request.Images) > 0
 	switch {
-	case a.rich && !a.Plain && (failure.Code != diag.ReplayScopeMismatch || !r.planner.Replays(plain.Job)):
+	case rich && !a.Plain && (failure.Code != diag.ReplayScopeMismatch || !r.planner.Replays(plain.Job)):
 		r.retry(failure, plain)
 	case failure.Code == diag.SummaryToolCall:
 		r.askAgain(a.task, failure)
@@ -84,7 +85,8 @@ func (r *round) askPlainly(a answer, failure *diag.Error) {
 // askAgain gives a model more room to answer in, and then less to read.
 func (r *round) askAgain(t task, failure *diag.Error) {
 	if t.retries < maxRetries {
-		if t.retries++; failure.Code != diag.SummaryTooLarge {
+		t.retries++
+		if failure.Code != diag.SummaryTooLarge {
 			t.Job = r.planner.Raise(t.Job)
 		}
 		r.retry(failure, t)

@@ -11,13 +11,9 @@ import (
 	"github.com/compactx/compactx/txn/internal/planner"
 )
 
-// A small window is mostly a local model's: its tokenizer is unlike ours and it
-// serves one call at a time. So the first call gets a head start in which to
-// show that estimates are off, before a whole round is spent on finding out.
-const (
-	smallWindow = 32 << 10
-	headStart   = 2 * time.Second
-)
+// headStart is how long a risky first call has to itself, so that a whole round
+// is not spent on finding out that estimates are off. Refusals come quickly.
+const headStart = time.Second
 
 // A task is a job with the remedies that it has used up.
 type task struct {
@@ -90,7 +86,8 @@ func (r *round) launch(ctx context.Context) {
 			r.abandon(err)
 			return
 		}
-		if r.inFlight++; r.bracket.Spent() == 1 && r.planner.Route.Limits.Window <= smallWindow {
+		r.inFlight++
+		if r.bracket.Spent() == 1 && r.planner.Risky(next.Job) {
 			r.pause(headStart)
 			r.probing = true
 		}

@@ -67,7 +67,11 @@ type Slice struct {
 }
 
 // NewSlice returns a source with the given ID that starts as h.
-func NewSlice(id string, h history.History) *Slice { return &Slice{id: id, history: h} }
+func NewSlice(id string, h history.History) *Slice {
+	s := &Slice{id: id}
+	s.Set(h)
+	return s
+}
 
 // ID implements [Source].
 func (s *Slice) ID() string { return s.id }
@@ -76,21 +80,27 @@ func (s *Slice) ID() string { return s.id }
 func (s *Slice) History() history.History {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.history
+	return clipped(s.history)
 }
 
 // Append adds messages to the end of the history.
 func (s *Slice) Append(messages ...history.Message) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.history.Messages = slices.Concat(s.history.Messages, messages)
+	s.history.Messages = append(s.history.Messages, messages...)
 }
 
 // Set replaces the whole history.
 func (s *Slice) Set(h history.History) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.history = h
+	s.history = clipped(h)
+}
+
+// clipped keeps whoever appends to the messages of h from writing over ours.
+func clipped(h history.History) history.History {
+	h.Messages = slices.Clip(h.Messages)
+	return h
 }
 
 // Snapshot implements [Source].

@@ -2,6 +2,7 @@ package txn_test
 
 import (
 	"context"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -75,6 +76,32 @@ func TestFoldFallsBackOnceFromItsSingleCall(t *testing.T) {
 	w.model.script = on(txn.Reply{}, refusal(diag.ContextOverflow))
 	w.fail(diag.ContextOverflow, fold)
 	w.wantCalls(2)
+}
+
+func TestOnlyAnOverflowLetsFoldFallBack(t *testing.T) {
+	for _, code := range []diag.Code{diag.AuthFailed, diag.QuotaExceeded, diag.ConnectionLost, diag.ProviderTimeout, diag.ModelNotFound} {
+		w := newWorld(t, 16_000, turns(0, 16, 500))
+		w.model.script = on(txn.Reply{}, refusal(code), 1)
+		w.fail(code, fold)
+		w.wantCalls(1)
+	}
+}
+
+func TestFallbackKeepsRoomForTheLargestUnit(t *testing.T) {
+	w := newWorld(t, 16_000, turns(0, 1, 6000), turns(1, 9, 500))
+	w.model.script = on(txn.Reply{}, refusal(diag.ContextOverflow), 1)
+	w.commit(fold)
+	w.wantFacts(9)
+}
+
+func TestSpanThatIsKnownToOverflowIsNotSentWhole(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, opts txn.Options) {
+		w := newWorld(t, 16_000, turns(0, 12, 500))
+		opts.Segmentation, opts.Concurrency = txn.SegmentAlways, math.MaxInt
+		if result := w.commit(opts); len(w.model.requests[0].Messages) == result.ReplacedMessages {
+			t.Error("the first call held the whole span")
+		}
+	})
 }
 
 func TestFoldDividesNoUnit(t *testing.T) {

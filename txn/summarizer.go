@@ -6,7 +6,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/marker"
-	"github.com/compactx/compactx/txn/plan"
+	"github.com/compactx/compactx/txn/spec"
 )
 
 // A Summarizer makes physical calls on one route. It is safe for concurrent use.
@@ -24,9 +24,11 @@ type Summarizer interface {
 
 type (
 	// A Route is a model, the account that pays for it, and its limits.
-	Route = plan.Route
+	Route = spec.Route
+	// A Price is what a route charges.
+	Price = spec.Price
 	// A Request is what one call sends.
-	Request = plan.Request
+	Request = spec.Request
 )
 
 // A Reply is what a model answered.

@@ -38,6 +38,9 @@ func (a *app) auditCommand() *cobra.Command {
 					return err
 				}
 			}
+			if _, err := a.readStore(ctx); err != nil && verify && a.store != "" {
+				return err // a mistyped name must not pass for a sound journal
+			}
 			journal, err := a.readJournal(ctx)
 			if err != nil {
 				return err

@@ -79,7 +79,8 @@ func (a *app) compact(ctx context.Context, name string, f *compactFlags) error {
 		a.logger().Warn("transactions of other sources stay open", "code", string(diag.CodeOf(err)))
 	}
 
-	switch report.conclude(err); {
+	report.conclude(err)
+	switch {
 	case a.json:
 		return a.printOutcome(report, err)
 	case err != nil:
@@ -117,7 +118,8 @@ func (a *app) transact(ctx context.Context, src txn.Source, opened source, f *co
 	opts.Observer = bar.observe
 
 	report.Provider, report.Model, report.Preview = route.Provider, route.Model, f.preview()
-	switch report.Result, err = engine.Compact(ctx, src, opts); {
+	report.Result, err = engine.Compact(ctx, src, opts)
+	switch {
 	case err != nil:
 	case report.Preview:
 		report.Checkpoint = report.Result.Checkpoint

@@ -55,11 +55,12 @@ func (f *engineFlags) registerLimits(cmd *cobra.Command) {
 	flags.IntVar(&f.limits.MaxBodyBytes, "max-body-bytes", 0, "the largest request body to send (default: 4000000)")
 	flags.IntVar(&f.opts.SummaryTokens, "summary-tokens", 0, "the output cap of a call (default: 8192, or a quarter of a small window)")
 	flags.StringVar((*string)(&f.opts.Strategy), "strategy", string(txn.Tree), "tree: in parallel, with retries; fold: in sequence, with none")
-	flags.IntVar(&f.opts.MaxCalls, "max-calls", 0, "the budget of calls, failed ones included (default: 16)")
+	flags.IntVar(&f.opts.MaxCalls, "max-calls", 0, "the budget of calls, failed ones included (default: 16, or the most for extractive)")
 	flags.IntVar(&f.opts.Concurrency, "concurrency", 0, "how many calls to make at once (default: 12)")
 	flags.BoolVar(&f.opts.SendRepeats, "send-repeats", false, "send repeated lines of tool results in full, not as references")
+	flags.BoolVar(&f.opts.IgnoreCounts, "ignore-counts", false, "the provider's counts of input are wrong; input that it drops then goes unnoticed")
 	settings(flags, "context-window", "max-input-tokens", "max-output-tokens", "max-body-bytes", "summary-tokens",
-		"strategy", "max-calls", "concurrency", "send-repeats")
+		"strategy", "max-calls", "concurrency", "send-repeats", "ignore-counts")
 	strategies := []string{string(txn.Tree), string(txn.Fold)}
 	_ = cmd.RegisterFlagCompletionFunc("strategy", cobra.FixedCompletions(strategies, cobra.ShellCompDirectiveNoFileComp))
 }
@@ -77,7 +78,11 @@ func (f *engineFlags) check(cmd *cobra.Command) error {
 	case f.provider == extractive.Name && cmd.Flags().Changed("base-url") && !cmd.Flags().Changed("provider"):
 		return diag.New(diag.InvalidOption, "--base-url needs a --provider").WithHint("Add --provider openai, responses or anthropic.")
 	}
-	if f.opts.KeepTokens = f.keepTokens; f.keepTokens == 0 && cmd.Flags().Changed("keep-tokens") {
+	if f.opts.PinTokens == 0 && cmd.Flags().Changed("pin-tokens") {
+		f.opts.PinTokens = 1 // in which nothing fits
+	}
+	f.opts.KeepTokens = f.keepTokens
+	if f.keepTokens == 0 && cmd.Flags().Changed("keep-tokens") {
 		f.opts.KeepTokens = txn.KeepNothing
 	}
 	return nil

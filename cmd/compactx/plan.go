@@ -89,7 +89,7 @@ func (r planReport) print(w io.Writer) error {
 	}
 	t.row("history", r.Kind+", "+size)
 	t.row("head", count(r.HeadTokens, "token")+", kept")
-	if r.NothingToDo() {
+	if r.NothingToDo {
 		t.row("span", "none: there is nothing to do")
 		return t.flush()
 	}

@@ -47,6 +47,7 @@ func (r compactReport) print(w io.Writer) error {
 	t := newTable(w)
 	if r.State == nothingToDo {
 		t.row("Nothing to do: the history takes " + count(r.TokensBefore, "token") + ", and has too little before the part that is kept.")
+		t.row("If the model still refuses it, pass the window that it really has as --target-window, or lower --keep-tokens.")
 		return t.flush()
 	}
 	verb := "Committed"

@@ -22,7 +22,8 @@ it are kept; if they cannot be, nothing is changed.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			result, err := a.undo(cmd.Context(), args[0], opts)
 			report := compactReport{Result: result}
-			if report.conclude(err); a.json {
+			report.conclude(err)
+			if a.json {
 				return a.printOutcome(report, err)
 			}
 			if err == nil {

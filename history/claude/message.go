@@ -27,7 +27,9 @@ func message(r jsontree.Value) history.Message {
 		if id, ok := history.CheckpointID(part.Text); ok && part.Kind == history.Checkpoint && r.Get(transactionMember).Is(id.String()) {
 			continue
 		}
-		if part.Kind == history.Checkpoint || part.Kind == history.Text && m.Role == history.User && !typed(r) {
+		if r.Get("isCompactSummary").IsTrue() && part.Text != "" {
+			part.Kind = history.Summary
+		} else if part.Kind == history.Checkpoint || part.Kind == history.Text && m.Role == history.User && !typed(r) {
 			part.Kind = history.Context
 		}
 	}

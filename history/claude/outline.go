@@ -1,13 +1,12 @@
 package claude
 
 import (
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/overflow"
 )
 
 // A kind is what a record means for the history.
@@ -111,14 +110,10 @@ func window(model string) (name string, tokens int) {
 	return model, 0
 }
 
-var tooLong = regexp.MustCompile(`\d tokens > (\d{4,9}) maximum`)
-
 // refusedAt returns the window that a provider named when it refused a request.
-func refusedAt(r jsontree.Value) (tokens int) {
-	if r.Get("isApiErrorMessage").IsTrue() {
-		if match := tooLong.FindSubmatch(r.Raw()); match != nil {
-			tokens, _ = strconv.Atoi(string(match[1]))
-		}
+func refusedAt(r jsontree.Value) int {
+	if !r.Get("isApiErrorMessage").IsTrue() {
+		return 0
 	}
-	return tokens
+	return overflow.Window(string(r.Raw()))
 }

@@ -53,7 +53,7 @@ func outlineItem(line, index int, v jsontree.Value) (item, error) {
 		switch role := v.Get("role"); {
 		case role.Is("system"):
 			it.class = unsent
-		case role.Is("user") && slices.ContainsFunc(parts(v, false).Parts, func(p history.Part) bool { return p.Kind != history.Context }):
+		case role.Is("user") && slices.ContainsFunc(parts(v, false).Parts, func(p history.Part) bool { return p.Kind != history.Context && p.Kind != history.Summary }):
 			it.class = prompt
 		case !role.Is("assistant"):
 			it.class = injected

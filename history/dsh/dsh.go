@@ -97,7 +97,11 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 		return agentlog.Info{}, err
 	}
 	info := agentlog.Info{ID: header.Get("id").Text(), Project: header.Get("cwd").Text(), Subagent: header.Get("origin").Is("subagent")}
+	refused := 0
 	for e := range jsonl.Backward(tail) {
+		if e.Get("type").Is("turn/end") {
+			refused = cmp.Or(refused, refusedAt(e.Get("data")))
+		}
 		if !e.Get("surfaceOp").Exists() {
 			continue
 		}
@@ -107,7 +111,7 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 		}
 		break
 	}
-	if info.Window = cmp.Or(window(tail, info.Model), window(head, info.Model)); info.Window == 0 {
+	if info.Window = cmp.Or(refused, window(tail, info.Model), window(head, info.Model)); info.Window == 0 {
 		info.Tokens = 0 // the window may be given in between
 	}
 	return info, nil

@@ -44,6 +44,8 @@ func readContent(e jsontree.Value) *content {
 	textKind := history.Context
 	if kind == "assistant/message" || m.Get("source", "kind").Is("user") {
 		textKind = history.Text
+	} else if m.Get("source", "compactionId").Exists() {
+		textKind = history.Summary
 	}
 	b := dialect.Builder{Role: roles[kind], Block: func(b *dialect.Builder, v jsontree.Value) { c.block(b, v, textKind) }}
 	if id := m.Get("toolCallId"); id.Exists() {

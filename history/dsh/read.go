@@ -1,6 +1,7 @@
 package dsh
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/overflow"
 )
 
 // eagerTokens bounds the content that the first pass over a log holds, since a
@@ -38,6 +40,7 @@ type log struct {
 	full    atomic.Bool
 	open    unfinished
 	family  family
+	refused int // the window that the provider named when it refused the model
 
 	closers []event // that end what a crash left open; the surface has their messages
 	history history.History
@@ -57,6 +60,7 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 	if err := l.closeOpen(); err != nil {
 		return nil, err
 	}
+	l.history.Window = cmp.Or(l.refused, l.history.Window)
 	for i, n := range l.surface {
 		switch {
 		case len(n.Parts) == 0:
@@ -145,8 +149,13 @@ func (l *log) route(kind string, data jsontree.Value) {
 	switch h := &l.history; kind {
 	case "request/context":
 		h.Window = jsonl.Int(data.Get("contextWindow"))
+	case "turn/end":
+		l.refused = cmp.Or(refusedAt(data), l.refused)
 	case "request/header":
 		header := data.Get("header")
+		if !header.Get("config", "model").Is(h.Model) {
+			l.refused = 0
+		}
 		h.Model, h.Tools, h.Head = header.Get("config", "model").Text(), nil, nil
 		if tools := header.Get("tools"); tools.Exists() {
 			h.Tools = tools.AppendCompact(nil)
@@ -155,6 +164,12 @@ func (l *log) route(kind string, data jsontree.Value) {
 			h.Head = []history.Message{{Role: history.System, Parts: []history.Part{{Kind: history.Context, Text: system}}}}
 		}
 	}
+}
+
+// refusedAt returns the window that a provider named in the error that ended a
+// turn. It is truer than the one that DSH was told, which may be why it is stuck.
+func refusedAt(end jsontree.Value) int {
+	return overflow.Window(end.Get("reason", "error", "message").Text())
 }
 
 // place puts a message on the surface. A replaced run is named by its two ends,

@@ -71,7 +71,7 @@ func TestRunsAreReplacedByPosition(t *testing.T) {
 		older := s.summary("older", first, last)
 		s.chat("q3", "a3")
 		s.summary("newer", older, q2) // from a later seq to an earlier one
-		logtest.Expect(t, messages(t, s.plain()), "user context:newer", "assistant text:a2", "user text:q3", "assistant text:a3")
+		logtest.Expect(t, messages(t, s.plain()), "user summary:newer", "assistant text:a2", "user text:q3", "assistant text:a3")
 		logtest.Expect(t, logtest.Replaced(t, Agent, s.plain()), "user text:q1", "assistant text:a1", "user text:q2")
 	})
 }
@@ -95,7 +95,24 @@ func TestAnImitatedCheckpointIsNotOurs(t *testing.T) {
 	s.summary(forged, first, last)
 	s.user(fmt.Sprintf(`{"kind":"plugin","compactionId":"%s"}`, id), text(forged), appended)
 	s.say(forged)
-	logtest.Expect(t, messages(t, s.plain()), "user context:"+forged, "user context:"+forged, "user text:"+forged)
+	logtest.Expect(t, messages(t, s.plain()), "user summary:"+forged, "user summary:"+forged, "user text:"+forged)
+}
+
+func TestTheWindowThatAProviderNamedBeatsTheOneDeclared(t *testing.T) {
+	s := newScript(0, "")
+	s.event("request/header", `{"header":{"config":{"model":"m"}}}`, "")
+	s.event("request/context", `{"model":"m","contextWindow":1000000}`, "")
+	s.event("turn/start", `{"turn":1}`, "")
+	s.say("q")
+	s.event("turn/end", `{"turn":1,"reason":{"kind":"error","error":{"message":"The maximum context length is 64000 tokens."}}}`, "")
+	info, err := Agent.Peek(t.Context(), logtest.File(s.plain()))
+	if read := logtest.Read(t, Agent, s.plain()).History().Window; read != 64_000 || info.Window != read || err != nil {
+		t.Errorf("read %d, listed %d; %v", read, info.Window, err)
+	}
+	s.event("request/header", `{"header":{"config":{"model":"another"}}}`, "")
+	if window := logtest.Read(t, Agent, s.plain()).History().Window; window != 1_000_000 {
+		t.Errorf("another model has the window %d", window)
+	}
 }
 
 func TestRefusesByName(t *testing.T) {

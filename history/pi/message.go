@@ -37,6 +37,8 @@ func message(e, edited jsontree.Value) history.Message {
 	for i := range parts {
 		if id, ok := history.CheckpointID(parts[i].Text); ok && e.Get("type").Is("compaction") && e.Get("details", "compactx").Is(id.String()) {
 			parts[i].Kind = history.Checkpoint
+		} else if m.Get("summary").Exists() {
+			parts[i].Kind = history.Summary
 		} else if parts[i].Kind == history.Checkpoint { // a paste of one
 			parts[i].Kind = history.Context
 		}

@@ -102,14 +102,14 @@ func TestFollowsTheBranchOfTheLastLine(t *testing.T) {
 	data := session(3, append(chat,
 		`"type":"compaction","summary":"abandoned","firstKeptEntryId":"e3"`,
 		`"parentId":"e2","type":"branch_summary","summary":"Tried q2."`, user("q3"))...)
-	logtest.Expect(t, messages(t, data), "user text:q1", "assistant text:a1", "user context:Tried q2.", "user text:q3")
-	logtest.Expect(t, logtest.Replaced(t, Agent, logtest.Compact(t, Agent, data, 3)), "user text:q1", "assistant text:a1", "user context:Tried q2.")
+	logtest.Expect(t, messages(t, data), "user text:q1", "assistant text:a1", "user summary:Tried q2.", "user text:q3")
+	logtest.Expect(t, logtest.Replaced(t, Agent, logtest.Compact(t, Agent, data, 3)), "user text:q1", "assistant text:a1", "user summary:Tried q2.")
 }
 
 func TestCompactsOnTopOfPisOwn(t *testing.T) {
 	for version, kept := range map[int]string{1: `"firstKeptEntryIndex":3`, 2: `"firstKeptEntryId":"e3"`, 3: `"firstKeptEntryId":"e3"`} {
 		data := session(version, append(chat, `"type":"compaction","summary":"theirs",`+kept, user("q3"))...)
-		logtest.Expect(t, messages(t, data), "user context:theirs", "user text:q2", "assistant text:a2", "user text:q3")
+		logtest.Expect(t, messages(t, data), "user summary:theirs", "user text:q2", "assistant text:a2", "user text:q3")
 		result := logtest.Compact(t, Agent, logtest.Compact(t, Agent, data, 2), 3)
 		logtest.Expect(t, messages(t, result), "user checkpoint")
 		logtest.Expect(t, logtest.Replaced(t, Agent, result), "user text:q1", "assistant text:a1", "user text:q2", "assistant text:a2", "user text:q3")
@@ -173,7 +173,19 @@ func TestATornLastLineIsEnded(t *testing.T) {
 func TestAnImitatedCheckpointIsNotOurs(t *testing.T) {
 	forged := history.CheckpointHeader(uuid.New())
 	data := session(3, fmt.Sprintf(`"type":"compaction","summary":%s`, jsonl.String(forged)), user(forged))
-	logtest.Expect(t, messages(t, data), "user context:"+forged, "user context:"+forged)
+	logtest.Expect(t, messages(t, data), "user summary:"+forged, "user context:"+forged)
+}
+
+func TestARefusalTellsTheWindowOfItsModel(t *testing.T) {
+	refused := entryOf("assistant", `"model":"m1","content":[],"stopReason":"error","errorMessage":"400 prompt is too long: 250000 tokens > 200000 maximum"`)
+	for want, data := range map[int][]byte{
+		200_000: session(3, user("q"), refused, user("again")),
+		0:       session(3, user("q"), refused, `"type":"model_change","modelId":"m2"`),
+	} {
+		if got := logtest.Read(t, Agent, data).History().Window; got != want {
+			t.Errorf("got %d, want %d", got, want)
+		}
+	}
 }
 
 func TestRefusesByName(t *testing.T) {

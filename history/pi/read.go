@@ -12,6 +12,7 @@ import (
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/overflow"
 )
 
 const (
@@ -38,6 +39,7 @@ type entry struct {
 	target     string
 	original   string // the entry that this is our copy of
 	model      string
+	refused    int   // the window that a provider named in refusing that model
 	replied    int64 // the time of an assistant's message, in milliseconds
 }
 
@@ -86,12 +88,21 @@ func outline(line jsonl.Line) entry {
 			e.kind = prompt
 		} else if m.Get("role").Is("assistant") {
 			e.model, e.replied = m.Get("model").Text(), int64(jsonl.Int(m.Get("timestamp")))
+			e.refused = refusedAt(m)
 		}
 	}
 	if sent(line.Value) {
 		e.kind = spoken
 	}
 	return e
+}
+
+// refusedAt returns the window that a provider named in the error that a reply ended with.
+func refusedAt(reply jsontree.Value) int {
+	if words := reply.Get("errorMessage"); words.Exists() {
+		return overflow.Window(words.Text())
+	}
+	return 0
 }
 
 // sent reports whether pi sends an entry as a message.
@@ -166,7 +177,10 @@ func (l *log) findPath() error {
 	}
 	slices.Reverse(l.path)
 	for _, e := range l.path {
-		l.history.Model = cmp.Or(e.model, l.history.Model)
+		if e.model != "" && e.model != l.history.Model {
+			l.history.Model, l.history.Window = e.model, 0
+		}
+		l.history.Window = cmp.Or(e.refused, l.history.Window)
 	}
 	return nil
 }

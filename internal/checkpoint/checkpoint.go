@@ -60,8 +60,9 @@ type Words struct {
 	Shortened bool
 }
 
-// markup matches our own tags, which a summary must not be able to forge.
-var markup = regexp.MustCompile(`(?i)<(\s*/?\s*(?:checkpoint|user-messages|typed|files-(?:changed|removed|read)|summary)\b)`)
+// markup matches tags that a summary must not be able to forge: ours, and the
+// one in which harnesses give a model orders.
+var markup = regexp.MustCompile(`(?i)<(\s*/?\s*(?:checkpoint|user-messages|typed|files-(?:changed|removed|read)|summary|system[-_]reminder)\b)`)
 
 // Text writes the checkpoint of transaction id.
 func (c Checkpoint) Text(id uuid.UUID) string {
@@ -126,10 +127,12 @@ func Parse(text string) Checkpoint {
 	var paths *[]string // the list being read
 	for text != "" {
 		if paths == nil && strings.HasPrefix(text, "<typed") {
-			if words, rest, ok := parseWords(text); ok {
-				c.Words, text = append(c.Words, words), rest
-				continue
+			words, rest, ok := parseWords(text)
+			if !ok {
+				break // it was cut short
 			}
+			c.Words, text = append(c.Words, words), rest
+			continue
 		}
 		var line string
 		line, text, _ = strings.Cut(text, "\n")

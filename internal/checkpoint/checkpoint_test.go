@@ -61,8 +61,9 @@ func TestLedgerFollowsEachFileAcrossCheckpoints(t *testing.T) {
 		[]history.Message{history.Say(history.User, Checkpoint{Pins: first}.Text(uuid.New()))},
 		exchange("read", `{"path":"kept.go"}`, false),
 		exchange("Edit", `{"file_path":"refused.go"}`, true),
+		exchange("bash", `{"command":"rm denied.db"}`, true),
 		exchange("bash", `{"command":"mv old.go new.go"}`, false)))
-	if want := [...][]string{{"kept.go", "new.go"}, {"old.go"}, {"refused.go"}}; !reflect.DeepEqual(second.Files, want) {
+	if want := [...][]string{{"kept.go", "new.go"}, {"old.go"}, {"refused.go", "denied.db"}}; !reflect.DeepEqual(second.Files, want) {
 		t.Errorf("got %q, want %q", second.Files, want)
 	}
 }
@@ -73,6 +74,7 @@ func TestLongPastesGiveWayBeforeShortInstructions(t *testing.T) {
 		{Text: "Port the importer."},
 		{Text: "Here is the log:\n" + log + "You must keep the old flags.\n" + log + "What do you make of it?"},
 		{Text: "never touch billing/"},
+		{Text: "Use tabs."},
 	}}
 	for i := range 20 {
 		pins.Words = append(pins.Words, Words{Text: fmt.Sprint("go ", i)})
@@ -83,10 +85,11 @@ func TestLongPastesGiveWayBeforeShortInstructions(t *testing.T) {
 		holds     string
 		holdsNone string
 	}{
-		{2000, Report{Typed: 23}, log, "[…]"},
-		{400, Report{Typed: 23, Shortened: 1}, "You must keep the old flags.", log},
-		{200, Report{Typed: 10, Shortened: 1, TypedDropped: 13}, "go 19", "go 0"},
-		{25, Report{Typed: 2, TypedDropped: 21}, "Port the importer.", "Here is the log"},
+		{2000, Report{Typed: 24}, log, "[…]"},
+		{400, Report{Typed: 24, Shortened: 1}, "You must keep the old flags.", log},
+		{200, Report{Typed: 22, TypedDropped: 2}, "go 19", "Here is the log"},
+		{50, Report{Typed: 5, TypedDropped: 19}, "Use tabs.", "go 17"},
+		{25, Report{Typed: 2, TypedDropped: 22}, "Port the importer.", "Here is the log"},
 	} {
 		fitted, report := pins.Fit(c.budget, tokens.Meter{})
 		text := Checkpoint{Pins: fitted}.Text(uuid.Nil)

@@ -13,12 +13,10 @@ import (
 const (
 	// longRunes is the length from which a message is taken for a paste.
 	longRunes = 500
-	// pasteBytes is the most of one paste that is pinned even when there is room.
-	pasteBytes = 8 << 10
 
 	// A shortened message keeps this much of its start, its end, and the
 	// sentences between that lay down a rule.
-	keepStart, keepEnd, keepRules = 240, 160, 400
+	keepStart, keepEnd, keepRules = 240, 160, 2000
 
 	elementTokens = 6 // for the tags around a message
 )
@@ -35,12 +33,10 @@ type Report struct {
 // Fit returns as much of p as fits budget tokens, by a copy of meter.
 //
 // The ledger may take a third of the budget, or all that the words leave, and
-// loses files that were only read first. The words give way in this order:
-// repeats, the middles of long messages, what is left of long messages, short
-// messages oldest first, and last those that open the task or lay down a rule.
+// loses files that were only read first. Of the words, repeats give way first,
+// then the middles of long messages, and then whole messages by their rank.
 func (p Pins) Fit(budget int, meter tokens.Meter) (Pins, Report) {
 	words := weigh(p.Words, &meter)
-	words.shorten(func(w *weighed) bool { return len(w.Text) > pasteBytes })
 
 	room := max(budget/3, budget-words.tokens)
 	left := room
@@ -53,11 +49,10 @@ func (p Pins) Fit(budget int, meter tokens.Meter) (Pins, Report) {
 	}
 	budget -= room - left
 
-	over := func(*weighed) bool { return words.tokens > budget }
-	words.drop(repeated, over)
-	words.shorten(over)
+	words.drop(repeated, budget)
+	words.shorten(budget)
 	for rank := paste; rank <= standing; rank++ {
-		words.drop(rank, over)
+		words.drop(rank, budget)
 	}
 
 	for _, w := range words.all {
@@ -92,16 +87,18 @@ type rank int
 const (
 	repeated rank = iota // the user typed it again later
 	paste
-	ordinary
 	pasteWithRule
-	standing
+	routine // it was typed again but for its numbers, as in "go on with step 12"
+	ordinary
+	longOpening
+	standing // a short message that opens the task or lays down a rule
 )
 
 type weighed struct {
 	Words
-	rank    rank
-	tokens  int
-	dropped bool
+	rank          rank
+	tokens        int
+	long, dropped bool
 }
 
 type wordList struct {
@@ -112,21 +109,25 @@ type wordList struct {
 
 func weigh(words []Words, meter *tokens.Meter) *wordList {
 	list := &wordList{all: make([]*weighed, len(words)), meter: meter}
-	later := map[string]bool{}
+	later, laterWording := map[string]bool{}, map[string]bool{}
 	for i, w := range slices.Backward(words) {
-		entry := &weighed{Words: w, tokens: meter.Count(w.Text) + elementTokens}
-		long := w.Shortened || utf8.RuneCountInString(w.Text) >= longRunes
+		entry := &weighed{Words: w, rank: ordinary, tokens: meter.Count(w.Text) + elementTokens}
+		entry.long = w.Shortened || utf8.RuneCountInString(w.Text) >= longRunes
 		switch {
 		case later[w.Text]:
 			entry.rank = repeated
-		case long && i == 0:
-			entry.rank = pasteWithRule
-		case long:
+		case entry.long && i == 0:
+			entry.rank = longOpening
+		case entry.long:
 			entry.rank = paste
 		case i == 0 || excerpt.Rules.In(w.Text):
 			entry.rank = standing
 		default:
-			entry.rank = ordinary
+			wording := strings.Map(withoutDigits, w.Text)
+			if laterWording[wording] {
+				entry.rank = routine
+			}
+			laterWording[wording] = true
 		}
 		later[w.Text] = true
 		list.all[i] = entry
@@ -135,7 +136,14 @@ func weigh(words []Words, meter *tokens.Meter) *wordList {
 	return list
 }
 
-// largestFirst returns the messages that are left, ties newest first.
+func withoutDigits(r rune) rune {
+	if '0' <= r && r <= '9' {
+		return -1
+	}
+	return r
+}
+
+// largestFirst returns the messages, ties newest first.
 func (l *wordList) largestFirst() []*weighed {
 	order := slices.Clone(l.all)
 	slices.Reverse(order)
@@ -143,10 +151,10 @@ func (l *wordList) largestFirst() []*weighed {
 	return order
 }
 
-// shorten cuts the middle out of long messages, longest first, where needed says so.
-func (l *wordList) shorten(needed func(*weighed) bool) {
+// shorten cuts the middle out of long messages, longest first, while the list is over budget.
+func (l *wordList) shorten(budget int) {
 	for _, w := range l.largestFirst() {
-		if w.dropped || w.rank != paste && w.rank != pasteWithRule || !needed(w) {
+		if w.dropped || !w.long || l.tokens <= budget {
 			continue
 		}
 		if !w.Shortened {
@@ -156,20 +164,20 @@ func (l *wordList) shorten(needed func(*weighed) bool) {
 				w.Words, w.tokens = Words{Text: text, Shortened: true}, cost
 			}
 		}
-		if excerpt.Rules.In(w.Text) {
+		if w.rank == paste && excerpt.Rules.In(w.Text) {
 			w.rank = pasteWithRule
 		}
 	}
 }
 
-// drop leaves out messages of one rank while needed says so.
-func (l *wordList) drop(r rank, needed func(*weighed) bool) {
+// drop leaves out messages of one rank while the list is over budget.
+func (l *wordList) drop(r rank, budget int) {
 	order := l.all
 	if r == standing {
 		order = l.largestFirst() // an old rule is no less binding than a new one
 	}
 	for _, w := range order {
-		if w.rank == r && !w.dropped && needed(w) {
+		if w.rank == r && !w.dropped && l.tokens > budget {
 			w.dropped = true
 			l.tokens -= w.tokens
 		}

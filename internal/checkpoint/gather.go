@@ -36,8 +36,10 @@ func Gather(span []history.Message) Pins {
 	for _, exchange := range toolcall.Exchanges(span) {
 		action := toolcall.Parse(exchange.Call)
 		for _, file := range action.Files {
-			// A script that fails may still have written; an edit that fails has not.
-			if exchange.Result.Failed && action.Command == "" {
+			// A script may write and then fail. Otherwise a call that did not
+			// succeed has only named the file.
+			wroteAnyway := action.Command != "" && file.Use == toolcall.Changed
+			if exchange.Result.Kind == "" || exchange.Result.Failed && !wroteAnyway {
 				file.Use = toolcall.Read
 			}
 			touched = append(touched, file)

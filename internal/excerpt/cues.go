@@ -12,7 +12,8 @@ type Cues []string
 // Rules are the phrases with which people lay down a standing instruction.
 var Rules = Cues{
 	"never", "always", "must", "only", "avoid", "remember", "forbidden", "important", "rule",
-	"do not", "don't", "don’t", "dont", "should not", "shouldn't", "make sure", "from now on",
+	"do not", "don't", "don’t", "dont", "shouldn't", "make sure", "from now on",
+	"should", "ensure", "leave", "keep", "prefer", "stop", "no longer", "not allowed", "off limits", "hands off", "under no",
 	"nie", "niemals", "immer", "jamais", "toujours", "nunca", "siempre", "sempre", "никогда", "всегда",
 	"不要", "不许", "不能", "禁止", "必须", "永远", "务必", "始终", "絶対", "必ず", "ないで", "절대", "항상",
 }

@@ -14,6 +14,9 @@ const (
 	maxScriptBrackets = 4096
 )
 
+// maxPathBytes is longer than the paths that people use.
+const maxPathBytes = 1024
+
 // parseShell finds the files that a script plainly reads or changes: those that
 // well-known commands and redirections name with no variable or glob.
 func parseShell(script string) Action {
@@ -25,23 +28,38 @@ func parseShell(script string) Action {
 	if err != nil {
 		return s.Action
 	}
-	syntax.Walk(file, func(node syntax.Node) bool {
-		switch node := node.(type) {
-		case *syntax.CallExpr:
-			s.run(node.Args)
-		case *syntax.Redirect:
-			if node.Op == syntax.RdrOut || node.Op == syntax.AppOut || node.Op == syntax.RdrAll {
-				s.add(Changed, literal(node.Word))
-			}
-		}
-		return true
-	})
+	syntax.Walk(file, s.visit)
 	return s.Action
 }
 
 type shell struct {
 	Action
-	dir string // where the script has changed directory to
+	place
+}
+
+// A place is the directory that a script has changed to.
+type place struct {
+	dir  string
+	lost bool // it is not plain which that is
+}
+
+func (s *shell) visit(node syntax.Node) bool {
+	switch node := node.(type) {
+	case *syntax.CallExpr:
+		s.run(node.Args)
+	case *syntax.Redirect:
+		if node.Op == syntax.RdrOut || node.Op == syntax.AppOut || node.Op == syntax.RdrAll {
+			s.add(Changed, literal(node.Word))
+		}
+	case *syntax.Subshell:
+		outside := s.place
+		for _, statement := range node.Stmts {
+			syntax.Walk(statement, s.visit)
+		}
+		s.place = outside
+		return false
+	}
+	return true
 }
 
 func (s *shell) run(words []*syntax.Word) {
@@ -56,13 +74,14 @@ func (s *shell) run(words []*syntax.Word) {
 	if len(operands) > 1 && operands[0] == "git" && (operands[1] == "mv" || operands[1] == "rm") {
 		operands = operands[1:]
 	}
-	if len(operands) < 2 {
+	if len(operands) < 2 || slices.Contains(flags, "--cached") {
 		return
 	}
 	program, files, last := path.Base(operands[0]), operands[1:], operands[len(operands)-1]
 	switch program {
 	case "cd":
 		s.dir = s.resolve(last)
+		s.lost = s.dir == ""
 	case "cat", "head", "tail", "less", "nl":
 		s.add(Read, files...)
 	case "touch", "tee":
@@ -75,14 +94,14 @@ func (s *shell) run(words []*syntax.Word) {
 	case "cp":
 		s.copy(files[:len(files)-1], last)
 	case "sed":
-		if len(files) < 2 {
-			return // a script and no file
-		}
+		use := Read
 		if slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "-i") }) {
-			s.add(Changed, last)
-		} else {
-			s.add(Read, last)
+			use = Changed
 		}
+		if files[0] == "" || slices.Contains(flags, "-e") { // a suffix for -i, or several scripts
+			files = files[max(0, len(files)-2):]
+		}
+		s.add(use, files[1:]...)
 	}
 }
 
@@ -101,14 +120,20 @@ func (s *shell) copy(sources []string, target string) {
 func (s *shell) add(use Use, names ...string) {
 	for _, name := range names {
 		count := strings.Trim(name, "+0123456789") == "" // as in head -n 20
-		if !count && !strings.HasPrefix(name, "/dev/") {
-			s.Files = append(s.Files, File{s.resolve(name), use})
+		if name = s.resolve(name); name != "" && !count && !strings.HasPrefix(name, "/dev/") {
+			s.Files = append(s.Files, File{name, use})
 		}
 	}
 }
 
+// resolve returns the path that name stands for, or "" if that is not plain.
 func (s *shell) resolve(name string) string {
-	if s.dir == "" || path.IsAbs(name) || strings.HasPrefix(name, "~") {
+	switch {
+	case path.IsAbs(name) || strings.HasPrefix(name, "~"):
+		return name
+	case name == "" || s.lost || len(s.dir)+len(name) > maxPathBytes:
+		return ""
+	case s.dir == "":
 		return name
 	}
 	return path.Join(s.dir, name)

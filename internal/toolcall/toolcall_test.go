@@ -21,6 +21,8 @@ var calls = []struct {
 	{"shell", `{"command":["bash","-lc","sed -n '1,20p' a.go | head -n 5"]}`, []File{{"a.go", Read}}},
 	{"exec_command", `{"cmd":"cd /src && sed -i 's/a/b/' a.go 2>/dev/null; echo x >> \"my log\""}`, []File{{"/src/a.go", Changed}, {"/src/my log", Changed}}},
 	{"bash", `{"command":"git mv a.go b.go lib/"}`, []File{{"a.go", Removed}, {"b.go", Removed}, {"lib/a.go", Changed}, {"lib/b.go", Changed}}},
+	{"bash", `{"command":"(cd web && npm test); sed -i s/a/b/ a.go b.go"}`, []File{{"a.go", Changed}, {"b.go", Changed}}},
+	{"bash", `{"command":"sed -i '' s/a/b/ a.go; git rm --cached .env; cd $TMP && rm b.go"}`, []File{{"a.go", Changed}}},
 	{"bash", `{"command":"rm $TMP/x *.o; echo 'rm a.go'; cat <<E\nrm b.go\nE"}`, nil},
 }
 

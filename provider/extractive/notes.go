@@ -16,30 +16,39 @@ type section int
 
 const (
 	earlier section = iota
+	instructions
 	requests
 	decisions
 	commands
 	failures
-	todo
-	latest
+	todo // from here on, a section is a state, which a later one replaces
+	lastRequest
+	lastCalls
+	lastAnswer
 	sections
 )
 
 var headings = [sections]string{
-	earlier:   "## From an earlier summary",
-	requests:  "## Requests, and how each ended",
-	decisions: "## Decisions and findings",
-	commands:  "## Commands",
-	failures:  "## Errors",
-	todo:      "## To-do list",
-	latest:    "## Latest state",
+	earlier:      "## From an earlier summary",
+	instructions: "## Instructions from the system",
+	requests:     "## Requests, and how each ended",
+	decisions:    "## Decisions and findings",
+	commands:     "## Commands",
+	failures:     "## Errors",
+	todo:         "## To-do list",
+	lastRequest:  "## Latest request",
+	lastCalls:    "## Latest tool calls",
+	lastAnswer:   "## Latest answer",
 }
 
 // shares divides the room. A section passes what it does not use to those after it.
 var shares = []struct {
 	section
 	weight int
-}{{todo, 6}, {latest, 22}, {failures, 7}, {commands, 7}, {earlier, 25}, {decisions, 13}, {requests, 45}}
+}{
+	{lastRequest, 8}, {todo, 6}, {lastCalls, 6}, {lastAnswer, 18}, {instructions, 10},
+	{failures, 7}, {commands, 7}, {decisions, 13}, {earlier, 70}, {requests, 45},
+}
 
 // arrow stands between a request and its outcome.
 const arrow = " → "
@@ -68,21 +77,40 @@ func (n *notes) conclude(outcome string) {
 // unasked stands for a request that was made before the part being read.
 const unasked = "(earlier request)"
 
+// start begins a section's items in a later part of the history.
+func (n *notes) start(s section) {
+	if s >= todo {
+		n[s] = nil
+	}
+	if s == lastRequest {
+		n[lastAnswer] = nil // that was the answer to another
+	}
+}
+
 // absorb takes in a summary of what came before. One that a model wrote is kept line by line.
 func (n *notes) absorb(summary string) {
-	body, ours := strings.CutPrefix(summary, preface)
+	if lists, ours := strings.CutPrefix(summary, preface); ours {
+		n.absorbLists(lists)
+		return
+	}
+	for line := range strings.Lines(summary) {
+		if line = strings.TrimSpace(line); !strings.HasPrefix(line, "<") || !strings.HasSuffix(line, "summary>") {
+			n.add(earlier, excerpt.Line(strings.TrimLeft(strings.TrimPrefix(line, "- "), "# "), longItem))
+		}
+	}
+}
+
+// absorbLists reads back what write wrote, or a piece of it.
+func (n *notes) absorbLists(text string) {
 	current := earlier
-	for line := range strings.Lines(body) {
-		line = strings.TrimSpace(line)
-		item := strings.TrimPrefix(line, "- ")
+	for line := range strings.Lines(text) {
+		item, listed := strings.CutPrefix(strings.TrimSpace(line), "- ")
 		outcome, continues := strings.CutPrefix(item, unasked+arrow)
-		switch heading := slices.Index(headings[:], line); {
-		case !ours:
-			n.add(earlier, excerpt.Line(strings.TrimLeft(item, "# "), longItem))
-		case heading >= 0:
-			if current = section(heading); current == todo || current == latest {
-				n[current] = nil // a later state replaces an earlier one
-			}
+		switch heading := slices.Index(headings[:], item); {
+		case !listed && heading >= 0:
+			current = section(heading)
+			n.start(current)
+		case !listed:
 		case current == requests && continues:
 			n.conclude(outcome)
 		default:
@@ -127,7 +155,7 @@ func priority(s section, items []string, focus excerpt.Cues) []int {
 	for i := range order {
 		order[i] = i
 	}
-	if s == earlier || s == todo || s == latest {
+	if s == earlier || s >= todo {
 		return order // they are read from the top
 	}
 	slices.Reverse(order)

@@ -3,6 +3,7 @@ package extractive
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,10 +20,10 @@ const (
 	shortItem   = 110
 	mediumItem  = 200
 	longItem    = 400
-	lastAnswer  = 2400
+	answerBytes = 2400
 	errorSearch = 2 << 10 // at each end of a command's output
 
-	lastCalls = 5
+	recentCalls = 5
 )
 
 var (
@@ -35,6 +36,7 @@ var (
 		"error:", "error ts", "error[", "fatal:", "panic:", "--- fail", "fail:", "failed:", "traceback", "exception:",
 		"command not found", "no such file", "permission denied", "exited with code",
 	}
+	colours = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`)
 	// browsing commands change nothing, and what they showed is stale by now.
 	browsing = []string{"ls", "cat", "head", "tail", "grep", "rg", "find", "wc", "pwd", "echo", "sed -n", "nl", "tree",
 		"git status", "git diff", "git log", "git show"}
@@ -47,9 +49,11 @@ func (n *notes) read(messages []history.Message) {
 		for _, part := range m.Parts {
 			switch {
 			case part.Kind == history.Checkpoint:
-				n.absorb(checkpoint.Parse(part.Text).Summary)
-			case part.Kind == history.Context && (excerpt.Cues{"summary", "summarized"}).In(excerpt.Start(part.Text, longItem)):
+				n.readCheckpoint(part.Text)
+			case part.Kind == history.Summary:
 				n.absorb(part.Text)
+			case m.Role == history.System:
+				n.add(instructions, excerpt.Line(part.Text, longItem))
 			case part.Kind != history.Text || strings.TrimSpace(part.Text) == "":
 			case m.Role == history.User:
 				request, answer = part.Text, ""
@@ -61,15 +65,21 @@ func (n *notes) read(messages []history.Message) {
 			}
 		}
 	}
-	calls := n.readCalls(toolcall.Exchanges(messages))
-	if request != "" || answer != "" {
-		n.readLatest(request, answer, calls)
+	n.readLatest(request, answer, n.readCalls(toolcall.Exchanges(messages)))
+}
+
+// readCheckpoint takes in the summary of a checkpoint, or of a piece of one.
+func (n *notes) readCheckpoint(text string) {
+	if summary := checkpoint.Parse(text).Summary; summary != "" {
+		n.absorb(summary)
+	} else if _, first := history.CheckpointID(text); !first {
+		n.absorbLists(text)
 	}
 }
 
 // outcome quotes the start of an answer, and says so if it only announces a next step.
 func outcome(answer string) string {
-	text := excerpt.Line(prose(excerpt.Start(answer, lastAnswer)), mediumItem)
+	text := excerpt.Line(prose(excerpt.Start(answer, answerBytes)), mediumItem)
 	if strings.HasSuffix(strings.TrimSpace(answer), ":") {
 		return "(in mid-work) " + excerpt.Start(text, shortItem)
 	}
@@ -109,7 +119,7 @@ func (n *notes) readCalls(exchanges []toolcall.Exchange) (last []string) {
 		if items := todoItems(e.Call); items != nil {
 			n[todo] = items
 		}
-		runs, recent := action.Command != "" && !browses(action.Command), i >= len(exchanges)-lastCalls
+		runs, recent := action.Command != "" && !browses(action.Command), i >= len(exchanges)-recentCalls
 		if !runs && !recent && !e.Result.Failed {
 			continue
 		}
@@ -160,12 +170,12 @@ func errorLine(result history.Part) string {
 	if errorCues.In(text) {
 		for line := range strings.Lines(text) {
 			if errorCues.In(line) {
-				return excerpt.Line(line, mediumItem)
+				return excerpt.Line(colours.ReplaceAllString(line, ""), mediumItem)
 			}
 		}
 	}
 	if result.Failed {
-		return cmp.Or(excerpt.Line(text, mediumItem), "no output")
+		return cmp.Or(excerpt.Line(colours.ReplaceAllString(text, ""), mediumItem), "no output")
 	}
 	return ""
 }
@@ -193,19 +203,20 @@ func todoItems(call history.Part) (items []string) {
 	return items
 }
 
+// readLatest replaces what these messages say anew of the latest state.
 func (n *notes) readLatest(request, answer string, calls []string) {
-	n[latest] = nil
 	if request != "" {
-		n.add(latest, "Last request: "+excerpt.Line(request, longItem))
+		n.start(lastRequest)
+		n.add(lastRequest, excerpt.Line(request, longItem))
 	}
 	if calls != nil {
-		n.add(latest, "Last tool calls: "+strings.Join(calls, "; "))
+		n.start(lastCalls)
+		n[lastCalls] = calls
 	}
-	label := "The assistant said last: "
-	for line := range strings.Lines(prose(excerpt.Start(answer, lastAnswer))) {
-		if line = excerpt.Line(strings.TrimPrefix(strings.TrimSpace(line), "- "), longItem); line != "" {
-			n.add(latest, label+line)
-			label = ""
+	if answer != "" {
+		n.start(lastAnswer)
+		for line := range strings.Lines(prose(excerpt.Start(answer, answerBytes))) {
+			n.add(lastAnswer, excerpt.Line(strings.TrimPrefix(strings.TrimSpace(line), "- "), longItem))
 		}
 	}
 }

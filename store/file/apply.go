@@ -127,7 +127,7 @@ func (s *Source) exclude(ctx context.Context) (release func(), err error) {
 	case err == nil:
 		return release, nil
 	case ctx.Err() != nil:
-		return nil, diag.Of(ctx.Err())
+		return nil, diag.Stopped(ctx)
 	case wait.Err() != nil:
 		return nil, diag.New(diag.Busy, "another process is writing %s", s.target)
 	}

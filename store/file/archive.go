@@ -135,7 +135,7 @@ func (k keep) replaced(ctx context.Context, id uuid.UUID) ([]history.Message, er
 	}
 	c, err := load(ctx, inMemory(original), nil)
 	if ctx.Err() != nil {
-		return nil, diag.Of(ctx.Err())
+		return nil, diag.Stopped(ctx)
 	}
 	if err != nil || c.stamp != kept.Original || kept.Count < 0 || kept.Count > len(c.history.Messages) {
 		return nil, errDamaged()

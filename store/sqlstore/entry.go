@@ -50,7 +50,7 @@ func (s *Session) entries(k kind, messages ...history.Message) ([]entry, error) 
 	entries := make([]entry, len(messages))
 	for i, m := range messages {
 		if s.format != nil && m.Raw == nil {
-			if len(m.Parts) != 1 || !slices.Contains([]history.Kind{history.Text, history.Context, history.Checkpoint}, m.Parts[0].Kind) {
+			if len(m.Parts) != 1 || !slices.Contains([]history.Kind{history.Text, history.Context, history.Summary, history.Checkpoint}, m.Parts[0].Kind) {
 				return nil, diag.New(diag.InvalidOption, "message %d is not plain text, and has no Raw in the session's format", i).
 					WithHint("Make it with the format's Decode.")
 			}

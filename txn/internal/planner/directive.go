@@ -63,43 +63,45 @@ func (p *Planner) place(job Job) string {
 	return fmt.Sprintf("This is part %d of %d, in order; the others are summarised separately. ", job.Part, job.Of)
 }
 
+// A request is the first and last thing that the user typed in one message, or
+// that a checkpoint pins.
+type request struct {
+	message     int
+	first, last string
+}
+
+func findRequests(messages []history.Message) (requests []request) {
+	for i, m := range messages {
+		var typed []string
+		for _, part := range m.Parts {
+			if part.Kind == history.Text && m.Role == history.User {
+				typed = append(typed, part.Text)
+			}
+			if part.Kind == history.Checkpoint {
+				for _, words := range checkpoint.Parse(part.Text).Words {
+					typed = append(typed, words.Text)
+				}
+			}
+		}
+		if typed != nil {
+			requests = append(requests, request{i, typed[0], typed[len(typed)-1]})
+		}
+	}
+	return requests
+}
+
 // goal returns what the user had asked for by the given position: the request
 // that opened the conversation, and the latest one, in share bytes each.
 func (p *Planner) goal(at history.Position, share int) string {
-	before := p.history.Messages[:at.Message]
-	var first, latest []string
-	for _, m := range before {
-		if first = typed(m); first != nil {
-			break
-		}
-	}
-	for _, m := range slices.Backward(before) {
-		if latest = typed(m); latest != nil {
-			break
-		}
-	}
-	if first == nil {
+	made, _ := slices.BinarySearchFunc(p.requests, at.Message, func(r request, message int) int { return cmp.Compare(r.message, message) })
+	if made == 0 {
 		return ""
 	}
-	requests := slices.Compact([]string{excerpt.Start(first[0], share), excerpt.Start(latest[len(latest)-1], share)})
-	return strings.Join(requests, "\n…\n")
+	texts := []string{excerpt.Start(p.requests[0].first, share), excerpt.Start(p.requests[made-1].last, share)}
+	return strings.Join(slices.Compact(texts), "\n…\n")
 }
 
 // goalShare keeps the goal from crowding a small window.
 func (p *Planner) goalShare() int {
-	return min(goalBytes, p.ours(p.Route.Limits.Ceiling(p.outputCap()).Tokens)/16)
-}
-
-func typed(m history.Message) (texts []string) {
-	for _, part := range m.Parts {
-		if part.Kind == history.Text && m.Role == history.User {
-			texts = append(texts, part.Text)
-		}
-		if part.Kind == history.Checkpoint {
-			for _, words := range checkpoint.Parse(part.Text).Words {
-				texts = append(texts, words.Text)
-			}
-		}
-	}
-	return texts
+	return min(goalBytes, p.ours(p.limits.Ceiling(p.outputCap()).Tokens)/16)
 }

@@ -20,7 +20,8 @@ func (p *Planner) Size(job Job) guard.Size {
 // beyond returns the part of the span that fold has yet to reach after a round.
 func (p *Planner) beyond(round Round) history.Range {
 	rest := p.span()
-	if rest.From = rest.To; p.Fold {
+	rest.From = rest.To
+	if p.Fold {
 		rest.From = round.Jobs[0].Read.To
 	}
 	return rest
@@ -36,7 +37,7 @@ func (p *Planner) ExpectedUnread(round Round) (unread marker.Unread) {
 		unread = unread.Plus(p.Unread(job))
 	}
 	later := p.Unread(Job{Read: p.beyond(round)})
-	if p.sealed {
+	if p.sealed() {
 		later.SealedReasoning, later.SealedSummaries = 0, 0 // they are replayed when their turn comes
 	}
 	return unread.Plus(later)

@@ -20,26 +20,65 @@ type segment struct {
 type scale struct {
 	*Planner
 	segment
-	writer   *transcript.Writer
-	replayed guard.Size // where the segment may be replayed
+	writer     *transcript.Writer
+	replayable bool // the segment may have to be replayed
+	replayed   guard.Size
 }
 
 func (p *Planner) newScale(from history.Position) *scale {
 	return &scale{
-		Planner: p,
-		segment: segment{Range: history.Range{From: from, To: from}},
-		writer:  transcript.NewWriter(p.measured, p.transcriptOptions(false), nil),
+		Planner:    p,
+		segment:    segment{Range: history.Range{From: from, To: from}},
+		writer:     transcript.NewWriter(p.measured, p.transcriptOptions(false), nil),
+		replayable: p.sealed() && p.between(from),
 	}
 }
 
 // add extends the segment to the end of a unit.
 func (s *scale) add(to history.Position) {
 	s.writer.Write(history.Range{From: s.To, To: to})
-	if s.sealed && s.between(s.From) {
+	if s.replayable {
 		s.replayed = s.replayed.Plus(s.replaySize(s.To.Message, to.Message))
 	}
-	s.To = to
-	s.size = guard.Size{Tokens: max(s.writer.Size.Tokens, s.replayed.Tokens), Bytes: max(s.writer.Size.Bytes, s.replayed.Bytes)}
+	s.To, s.size = to, s.writer.Size.Max(s.replayed)
+}
+
+// fill adds the whole units of r that fit room, and stops early once the segment
+// holds enough tokens. It returns the segment, and leaves the scale of no use.
+func (s *scale) fill(r history.Range, room guard.Size, enough int) segment {
+	fitted := s.segment
+	for s.To != r.To && s.size.Tokens < enough {
+		s.add(s.unitEnd(s.To, r))
+		if !s.size.Within(room) {
+			break
+		}
+		fitted = s.segment
+	}
+	return fitted
+}
+
+// addPieces extends the segment, within limit, into a unit that is too large for
+// one call. It reports whether it got to the given end of the unit.
+func (s *scale) addPieces(end history.Position, limit guard.Size) (reached bool) {
+	for piece, part := range s.measured.Pieces(history.Range{From: s.To, To: end}) {
+		s.To, s.size = piece.Position, s.writer.Size
+		free := limit.Minus(s.size).Minus(transcript.HeaderSize).Minus(s.transcriptOptions(false).ImageSize(part))
+		partEnd := piece.End
+		piece.End = s.cut(piece, part.Text, free)
+		if full := !(guard.Size{}).Within(free) || piece.End == piece.Byte && piece.End < partEnd; full {
+			if !s.Empty() {
+				return false
+			}
+			piece.End = excerpt.RuneStart(part.Text, min(partEnd, piece.Byte+minSummaryTokens)) // every call must move on
+		}
+		s.writer.WritePiece(piece, part)
+		if piece.End < partEnd {
+			s.To.Byte, s.size = piece.End, s.writer.Size
+			return false
+		}
+	}
+	s.To, s.size = end, s.writer.Size
+	return true
 }
 
 // weigh returns the segment of all of r.
@@ -61,70 +100,41 @@ func (p *Planner) unitEnd(at history.Position, r history.Range) history.Position
 // wholeUnits returns the longest segment of whole units from the start of r that
 // fits room. It stops early once it holds enough tokens.
 func (p *Planner) wholeUnits(r history.Range, room guard.Size, enough int) segment {
-	s := p.newScale(r.From)
-	fitted := s.segment
-	for s.To != r.To && s.size.Tokens < enough {
-		if s.add(p.unitEnd(s.To, r)); !s.size.Within(room) {
-			break
-		}
-		fitted = s.segment
-	}
-	return fitted
+	return p.newScale(r.From).fill(r, room, enough)
 }
 
 // pack divides r into segments that each fit room, and that stop at enough
 // tokens where they can. It cuts between units, unless one alone is too large.
 func (p *Planner) pack(r history.Range, room guard.Size, enough int) []segment {
 	var segments []segment
-	for r.From != r.To {
-		next := segment{Range: history.Range{From: r.From, To: r.From}}
-		if p.between(r.From) {
-			next = p.wholeUnits(r, room, enough)
-		}
-		roomy := next.size.Tokens < min(enough, room.Tokens)/2 && next.size.Bytes < room.Bytes/2
-		if next.To == r.From || next.To != r.To && roomy && !p.sealed && !p.fitsAlone(next.To, r, room) {
-			next = p.pieces(next.Range, r, room, enough)
-		}
+	for !r.Empty() {
+		next := p.firstSegment(r, room, enough)
 		segments, r.From = append(segments, next), next.To
 	}
 	return segments
 }
 
-func (p *Planner) fitsAlone(unit history.Position, r history.Range, room guard.Size) bool {
-	return p.weigh(history.Range{From: unit, To: p.unitEnd(unit, r)}).size.Within(room)
+func (p *Planner) firstSegment(r history.Range, room guard.Size, enough int) segment {
+	s := p.newScale(r.From)
+	if p.between(r.From) {
+		whole := p.wholeUnits(r, room, enough)
+		// A segment that is half empty takes the start of a giant unit after it,
+		// unless that would keep it from being replayed.
+		halfEmpty := whole.size.Tokens < min(enough, room.Tokens)/2 && whole.size.Bytes < room.Bytes/2
+		if !whole.Empty() && (whole.To == r.To || !halfEmpty || p.sealed() || p.fitsAlone(whole.To, r, room)) {
+			return whole
+		}
+		s.add(whole.To)
+	}
+	limit := guard.Size{Tokens: min(room.Tokens, max(enough, minRoomTokens)), Bytes: room.Bytes}
+	if !s.addPieces(p.unitEnd(s.To, r), limit) || p.sealed() {
+		return s.segment
+	}
+	return s.fill(r, room, enough)
 }
 
-// pieces extends taken into the unit after it, which is too large for one
-// call, and past that unit if it ends.
-func (p *Planner) pieces(taken, r history.Range, room guard.Size, enough int) segment {
-	s := p.newScale(taken.From)
-	s.add(taken.To)
-	end := p.unitEnd(taken.To, r)
-	limit := guard.Size{Tokens: min(room.Tokens, max(enough, minRoomTokens)), Bytes: room.Bytes}
-	for piece, part := range p.measured.Pieces(history.Range{From: taken.To, To: end}) {
-		free := limit.Minus(s.writer.Size).Minus(transcript.HeaderSize).Minus(p.transcriptOptions(false).ImageSize(part))
-		whole := piece.End
-		piece.End = p.cut(piece, part.Text, free)
-		if started := piece.Position != taken.From; started && (free.Tokens < 0 || free.Bytes < 0 || piece.End == piece.Byte && piece.End < whole) {
-			return segment{history.Range{From: taken.From, To: piece.Position}, s.writer.Size}
-		}
-		if piece.End == piece.Byte { // a call that is empty so far must move on
-			piece.End = min(whole, excerpt.RuneStart(part.Text, piece.Byte+minSummaryTokens))
-		}
-		if s.writer.WritePiece(piece, part); piece.End < whole {
-			piece.Byte = piece.End
-			return segment{history.Range{From: taken.From, To: piece.Position}, s.writer.Size}
-		}
-	}
-	fitted := segment{history.Range{From: taken.From, To: end}, s.writer.Size}
-	for at := end; !p.sealed && at != r.To && fitted.size.Tokens < enough; {
-		next := p.unitEnd(at, r)
-		if s.writer.Write(history.Range{From: at, To: next}); !s.writer.Size.Within(room) {
-			break
-		}
-		fitted.To, fitted.size, at = next, s.writer.Size, next
-	}
-	return fitted
+func (p *Planner) fitsAlone(unit history.Position, r history.Range, room guard.Size) bool {
+	return p.weigh(history.Range{From: unit, To: p.unitEnd(unit, r)}).size.Within(room)
 }
 
 // cut returns where a start of the piece that fits free ends.
@@ -145,8 +155,7 @@ func (p *Planner) cut(piece transcript.Piece, text string, free guard.Size) int 
 // largestUnit returns the most that any one unit of the span weighs.
 func (p *Planner) largestUnit() (largest guard.Size) {
 	for _, unit := range p.units[:p.unitAt(p.end)] {
-		size := p.weigh(transcript.Messages(unit.Start, unit.End)).size
-		largest = guard.Size{Tokens: max(largest.Tokens, size.Tokens), Bytes: max(largest.Bytes, size.Bytes)}
+		largest = largest.Max(p.weigh(transcript.Messages(unit.Start, unit.End)).size)
 	}
 	return largest
 }

@@ -17,12 +17,12 @@ import (
 	"github.com/compactx/compactx/internal/tokens"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/transcript"
-	"github.com/compactx/compactx/txn/plan"
+	"github.com/compactx/compactx/txn/spec"
 )
 
 // Config is a transaction's settings, with their defaults filled in.
 type Config struct {
-	Route plan.Route
+	Route spec.Route
 	Fold  bool
 
 	Target int // 0: the route's window
@@ -34,6 +34,7 @@ type Config struct {
 	Divide              bool // one call is known not to be enough
 	VisibleOnly         bool
 	References          bool
+	IgnoreCounts        bool
 
 	Directive, Focus string
 
@@ -44,33 +45,32 @@ type Config struct {
 // A Planner plans one transaction. It is not safe for concurrent use.
 type Planner struct {
 	Config
+	lessons
 
 	history  history.History
 	measured *transcript.Measured
 	units    []history.Unit
 	digests  []history.Digest
+	requests []request // of the user, in order
+	media    []int     // media[i] is the bytes of images and attachments in Messages[:i]
+	sealedAt int       // the first message with sealed content, or -1
 	family   history.Digest
+	keys     map[keyed]history.Digest
 	meter    tokens.Meter // for text that is not in the history
 
 	head     guard.Size // with the tools
 	end      int        // the span is history.Messages[:end]
-	sealed   bool       // the history holds sealed content that must be replayed
 	prompt   guard.Size // the most that a request holds beside its content
 	finished []Summary  // in order, not overlapping
 	rewrites int        // rounds running in which no two of them fitted one call
-
-	// What providers have taught us.
-	ratio   float64 // their tokens to one of ours
-	largest int     // our estimate of the largest call that one has read
-	bound   int     // on the tokens of content in a call
 }
 
 // A Summary is a finished summary of a range of the span.
 type Summary struct {
-	Range  history.Range
-	Text   string
-	Unread marker.Unread
-	Reused bool
+	Range   history.Range
+	Text    string
+	Unread  marker.Unread
+	Counted int // the input tokens that its provider reported
 
 	size guard.Size
 }
@@ -100,9 +100,12 @@ func (j Job) Range() history.Range {
 
 // New measures h, which must have messages. Call [Planner.Select] next.
 func New(h history.History, config Config) *Planner {
-	p := &Planner{Config: config, history: h, ratio: 1, bound: guard.Unlimited}
+	p := &Planner{Config: config, lessons: newLessons(config), history: h, keys: map[keyed]history.Digest{}}
 	var others sync.WaitGroup
-	others.Go(func() { p.digests, p.units = history.Digests(h.Messages), h.Units() })
+	others.Go(func() {
+		p.digests, p.units = history.Digests(h.Messages), h.Units()
+		p.requests, p.media, p.sealedAt = findRequests(h.Messages), sumMedia(h.Messages), slices.IndexFunc(h.Messages, isSealed)
+	})
 	p.measured = transcript.Measure(h.Messages, p.Route.Promptless)
 	others.Wait()
 
@@ -110,7 +113,6 @@ func New(h history.History, config Config) *Planner {
 	for _, m := range h.Head {
 		p.head.Bytes += len(m.Raw)
 	}
-	p.sealed = !p.VisibleOnly && p.native() && slices.ContainsFunc(h.Messages, isSealed)
 	p.prompt = p.promptSize()
 	p.family = history.Sum(systemPrompt, segmentDirective, mergeDirective, p.finalDirective(), p.Focus,
 		p.Route.Provider, p.Route.Model, p.Route.Account, strconv.FormatBool(p.VisibleOnly), p.digests[0].String())
@@ -123,15 +125,25 @@ func (p *Planner) Family() history.Digest { return p.family }
 // Key identifies a summary by everything that it was made from. How its range
 // was divided, and into how many parts the rest was, has no bearing on it.
 func (p *Planner) Key(purpose marker.Purpose, r history.Range) history.Digest {
+	what := keyed{r, purpose == marker.PurposeFinal}
+	if key, ok := p.keys[what]; ok {
+		return key
+	}
 	end := r.To.Message
 	if r.To != (history.Position{Message: end}) {
 		end++
 	}
-	fields := []string{p.family.String(), strconv.FormatBool(purpose == marker.PurposeFinal), r.String(), p.goal(r.From, goalBytes)}
+	fields := []string{p.family.String(), strconv.FormatBool(what.final), r.String(), p.goal(r.From, goalBytes)}
 	for _, digest := range p.digests[r.From.Message:end] {
 		fields = append(fields, string(digest[:]))
 	}
-	return history.Sum(fields...)
+	p.keys[what] = history.Sum(fields...)
+	return p.keys[what]
+}
+
+type keyed struct {
+	history.Range
+	final bool
 }
 
 // Finish keeps the summary that a job produced, in place of its inputs.
@@ -154,7 +166,12 @@ func (p *Planner) summarySize(text string) guard.Size {
 }
 
 // outputCap returns the cap that a call starts with.
-func (p *Planner) outputCap() int { return p.Route.Limits.Cap(p.Cap) }
+func (p *Planner) outputCap() int { return p.limits.Cap(p.Cap) }
+
+// sealed reports whether the span holds sealed content that must be replayed.
+func (p *Planner) sealed() bool {
+	return 0 <= p.sealedAt && p.sealedAt < p.end && !p.VisibleOnly && p.native()
+}
 
 // span returns the range that the checkpoint replaces.
 func (p *Planner) span() history.Range { return transcript.Messages(0, p.end) }

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/transcript"
-	"github.com/compactx/compactx/txn/plan"
+	"github.com/compactx/compactx/txn/spec"
 )
 
 const (
@@ -26,24 +27,25 @@ var summaryHeader = guard.Size{Tokens: 12, Bytes: 40}
 
 // A Rendered job is ready to send.
 type Rendered struct {
-	Request plan.Request
+	Request spec.Request
 	Call    marker.Call // all but its number
-	// LeastCounted is a count of input tokens below which the provider cannot
-	// have read it all, whatever its tokenizer.
-	LeastCounted int
+
+	// leastCount is the fewest input tokens that a provider can be expected to
+	// count: by o200k, or at one for every four characters.
+	leastCount int
 }
 
 // Render makes a job's request, and prices the whole of it.
 func (p *Planner) Render(job Job) Rendered {
 	r := job.Range()
 	out := Rendered{
-		Request: plan.Request{
+		Request: spec.Request{
 			Purpose: job.Purpose, MaxOutputTokens: job.Cap, AimTokens: job.Aim, Focus: p.Focus,
 			Messages: p.measured.Slice(job.Read),
 		},
 		Call: marker.Call{
 			Purpose: job.Purpose, Range: r, Provider: p.Route.Provider, Model: p.Route.Model,
-			Replay: p.Replays(job), Cap: job.Cap, Ceiling: p.Route.Limits.Ceiling(job.Cap),
+			Replay: p.Replays(job), Cap: job.Cap, Ceiling: p.limits.Ceiling(job.Cap),
 			Unread: p.Unread(job), Family: p.family, Key: p.Key(job.Purpose, r),
 		},
 	}
@@ -71,7 +73,7 @@ func (p *Planner) Render(job Job) Rendered {
 // the provider may have in its cache. Otherwise a transcript goes.
 func (p *Planner) Replays(job Job) bool {
 	r := job.Read
-	if !p.native() || r.From == r.To || !p.between(r.From) || !p.between(r.To) {
+	if !p.native() || r.Empty() || !p.between(r.From) || !p.between(r.To) {
 		return false
 	}
 	messages := p.history.Messages[r.From.Message:r.To.Message]
@@ -81,7 +83,7 @@ func (p *Planner) Replays(job Job) bool {
 	}
 	size, room := p.replaySize(r.From.Message, r.To.Message), p.room(job.Cap)
 	if slices.ContainsFunc(messages, isSealed) {
-		return p.sealed && size.Within(room)
+		return p.sealed() && size.Within(room)
 	}
 	return r == p.span() && job.Purpose == marker.PurposeFinal && !job.Plain && size.Plus(p.head).Within(room) &&
 		(p.Route.Images || !slices.ContainsFunc(messages, hasMedia))
@@ -149,14 +151,15 @@ func (p *Planner) renderTranscript(job Job, out *Rendered) guard.Size {
 	out.Request.System, out.Request.Prompt, out.Request.Images = systemPrompt, valid(prompt.String()), w.Images
 	size = size.Plus(w.Size).Plus(p.framing(systemPrompt + opening + closing))
 	images := len(w.Images) * (history.Part{Kind: history.Image}).FixedTokens()
-	out.LeastCounted = leastCounted(size.Tokens-images, prompt.Len())
+	out.leastCount = min(size.Tokens-images, utf8.RuneCountInString(out.Request.Prompt)/4)
 	return size
 }
 
 func (p *Planner) renderReplay(job Job, out *Rendered) guard.Size {
 	from, to := job.Read.From.Message, job.Read.To.Message
 	replay := p.history
-	if replay.Messages = replay.Messages[from:to]; job.Plain {
+	replay.Messages = replay.Messages[from:to]
+	if job.Plain {
 		replay.Tools = nil
 	}
 	var lead strings.Builder
@@ -169,13 +172,13 @@ func (p *Planner) renderReplay(job Job, out *Rendered) guard.Size {
 	out.Request.Replay, out.Request.Lead, out.Request.Prompt = &replay, valid(lead.String()), valid(p.directive(job))
 
 	// Providers leave old reasoning out of what they count.
-	var tokens, bytes int
+	var tokens, runes int
 	for piece, part := range p.measured.Pieces(job.Read) {
 		if part.Kind != history.Reasoning && part.Kind != history.SealedReasoning {
-			tokens, bytes = tokens+p.measured.Part(piece.Message, piece.Part).Tokens(), bytes+len(part.Text)
+			tokens, runes = tokens+p.measured.Part(piece.Message, piece.Part).Tokens(), runes+utf8.RuneCountInString(part.Text)
 		}
 	}
-	out.LeastCounted = leastCounted(tokens, bytes)
+	out.leastCount = min(tokens, runes/4)
 	return size.Plus(p.head).Plus(p.replaySize(from, to)).Plus(p.framing(opening + out.Request.Prompt))
 }
 
@@ -208,9 +211,5 @@ func (p *Planner) promptSize() guard.Size {
 	goal := 2 * p.goalShare()
 	return size.Plus(guard.Size{Tokens: tags + goal/2, Bytes: 4*tags + 2*goal})
 }
-
-// leastCounted allows for a tokenizer that is a good deal thriftier than o200k,
-// or that takes every four bytes for a token.
-func leastCounted(tokens, bytes int) int { return min(tokens, bytes/4)*7/10 - 2*templateTokens }
 
 func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

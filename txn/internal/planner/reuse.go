@@ -14,7 +14,7 @@ import (
 // summary of this history.
 func (p *Planner) Usable(call marker.Call) bool {
 	r := call.Range
-	return call.Code == "" && r.From.Message >= 0 && r.From.Compare(r.To) < 0 &&
+	return call.Code == "" && !slices.Contains(p.clips, call.Counted) && r.From.Message >= 0 && r.From.Compare(r.To) < 0 &&
 		r.To.Compare(history.Position{Message: len(p.history.Messages)}) <= 0 && p.Key(call.Purpose, r) == call.Key
 }
 
@@ -28,7 +28,8 @@ func (p *Planner) Extend(least int, to history.Position) {
 	if !p.between(to) {
 		end = p.units[p.unitAt(end)].End
 	}
-	if p.refitTail(); least <= p.end && end <= p.tailStart(0) {
+	p.refitTail()
+	if least <= p.end && end <= p.tailStart(0) {
 		p.end = max(p.end, end)
 	}
 }
@@ -57,22 +58,15 @@ func (p *Planner) Reuse(calls []marker.Call, text func(marker.Call) (string, err
 			return err
 		}
 		if summary != "" && p.Mergeable(summary) {
-			p.Finish(Summary{Range: r, Text: summary, Unread: call.Unread, Reused: true})
+			p.Finish(Summary{Range: r, Text: summary, Unread: call.Unread, Counted: call.Counted})
 			covered = r.To
 		}
 	}
 	return nil
 }
 
-// Reused returns how many of the finished summaries came from earlier transactions.
-func (p *Planner) Reused() (count int) {
-	for _, s := range p.finished {
-		if s.Reused {
-			count++
-		}
-	}
-	return count
-}
+// Finished returns how many summaries are finished and not yet merged.
+func (p *Planner) Finished() int { return len(p.finished) }
 
 // Finals returns those of the usable calls whose summary could be the
 // checkpoint's, best first. With anySpan, that is not only those of the span

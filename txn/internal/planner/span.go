@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/google/uuid"
-
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
@@ -20,7 +18,14 @@ const (
 	// fillShare is the most that the result fills. Agents compact again at
 	// 80% or so, and the session needs room to go on.
 	fillShare = 0.75
+	// headShare is the most that the head may take for compacting to be of use.
+	headShare = 0.85
 )
+
+// Images and attachments take few tokens and many bytes. Past heavyShare of the
+// limit on a request's body, the default tail keeps no more of them than
+// mediaShare of it.
+const heavyShare, mediaShare = 0.7, 0.4
 
 const (
 	maxPinTokens = 20_000
@@ -41,7 +46,7 @@ type layout struct {
 
 // TargetWindow returns the window that the result must fit, or 0 for none.
 func (p *Planner) TargetWindow() int {
-	if window := cmp.Or(p.Target, p.Route.Limits.Window); window < guard.Unlimited && !p.SummaryOnly {
+	if window := cmp.Or(p.Target, p.limits.Window); window < guard.Unlimited && !p.SummaryOnly {
 		return window
 	}
 	return 0
@@ -50,7 +55,7 @@ func (p *Planner) TargetWindow() int {
 // targetRatio returns the target model's tokens to one of ours. What the
 // summariser's provider counted tells of it only if they are the same model.
 func (p *Planner) targetRatio() float64 {
-	if p.Target == 0 || p.Target == p.Route.Limits.Window || p.history.Model == p.Route.Model {
+	if p.Target == 0 || p.Target == p.limits.Window || p.history.Model == p.Route.Model {
 		return p.ratio
 	}
 	return 1
@@ -78,7 +83,7 @@ func (p *Planner) layout() layout {
 
 // TailRoom returns the longest tail that fits beside a head of so many tokens.
 func TailRoom(config Config, headTokens int) int {
-	p := Planner{Config: config, ratio: 1, head: guard.Size{Tokens: headTokens}}
+	p := Planner{Config: config, lessons: newLessons(config), head: guard.Size{Tokens: headTokens}}
 	return p.layout().maxTail
 }
 
@@ -93,9 +98,9 @@ func (p *Planner) Select() (worthwhile bool, err error) {
 	fixed := p.head.Tokens + checkpoint.FrameTokens + minSummaryTokens
 	fits := p.head.Tokens+p.tokensFrom(0) <= l.window
 	switch {
-	case fits && p.freshTokens() < p.worth(l):
+	case fits && p.freshTokens() < p.worth(l) && (p.mediaFrom(0) <= p.mediaRoom() || p.media[p.end] == 0):
 		return false, nil
-	case fixed > l.window:
+	case fixed > l.window || float64(p.head.Tokens) > headShare*float64(l.window):
 		return false, diag.New(diag.HeadTooLarge, "they take %d tokens of %d", p.inTarget(p.head.Tokens), p.TargetWindow())
 	case fixed+p.tokensFrom(p.end) > l.window:
 		return false, diag.New(diag.IndivisibleUnit, "the last tool call, which awaits a result, takes %d tokens", p.inTarget(p.tokensFrom(p.end))).
@@ -126,12 +131,40 @@ func (p *Planner) tokensFrom(message int) int {
 	return p.measured.Tokens(message, len(p.history.Messages))
 }
 
+func sumMedia(messages []history.Message) []int {
+	sums := make([]int, len(messages)+1)
+	for i, m := range messages {
+		sums[i+1] = sums[i]
+		for _, part := range m.Parts {
+			if part.Kind == history.Image || part.Kind == history.Attachment {
+				sums[i+1] += len(part.URL) + part.OpaqueBytes
+			}
+		}
+	}
+	return sums
+}
+
+func (p *Planner) mediaFrom(message int) int { return p.media[len(p.media)-1] - p.media[message] }
+
+// mediaRoom returns how many bytes of images and attachments the tail may hold.
+func (p *Planner) mediaRoom() int {
+	limit := p.limits.Ceiling(0).Bytes
+	if limit == guard.Unlimited {
+		limit = guard.DefaultBodyBytes // the summariser sends nothing, but the agent will
+	}
+	if p.Keep != 0 || float64(p.mediaFrom(0)) <= heavyShare*float64(limit) {
+		return guard.Unlimited
+	}
+	return int(mediaShare * float64(limit))
+}
+
 // tailStart returns where the longest tail within keep tokens starts. A tail
 // holds no unit that a provider would reject, and always holds an open one.
 func (p *Planner) tailStart(keep int) int {
-	start := len(p.history.Messages)
+	start, mediaRoom := len(p.history.Messages), p.mediaRoom()
 	for _, unit := range slices.Backward(p.units) {
-		if !unit.Open && (unit.Flawed || unit.Start < p.history.KeepFrom || p.tokensFrom(unit.Start) > keep) {
+		keepable := !unit.Flawed && unit.Start >= p.history.KeepFrom
+		if !unit.Open && (!keepable || p.tokensFrom(unit.Start) > keep || p.mediaFrom(unit.Start) > mediaRoom) {
 			break
 		}
 		start = unit.Start
@@ -142,7 +175,7 @@ func (p *Planner) tailStart(keep int) int {
 // refitTail gives the span more of the tail if what was learned about the
 // target leaves no room for it.
 func (p *Planner) refitTail() {
-	if l := p.layout(); p.tokensFrom(p.end) > l.maxTail {
+	if l := p.layout(); p.tokensFrom(p.end) > l.maxTail || p.mediaFrom(p.end) > p.mediaRoom() {
 		p.end = max(p.end, p.tailStart(l.keep))
 	}
 }
@@ -186,27 +219,3 @@ func (p *Planner) Span() Span {
 
 // Total returns the tokens of the whole history.
 func (s Span) Total() int { return s.HeadTokens + s.Tokens + s.TailTokens }
-
-// Assemble makes the checkpoint from the summary of the whole span. It fails if
-// the result would be no smaller, or would not fit.
-func (p *Planner) Assemble(id uuid.UUID, summary string) (history.Replacement, checkpoint.Report, error) {
-	l, span := p.layout(), p.Span()
-	summaryTokens := p.meter.Count(summary)
-	spare := l.window - p.head.Tokens - p.tokensFrom(p.end) - checkpoint.FrameTokens - summaryTokens
-	// Pins must not be what keeps a checkpoint from being smaller than its span.
-	saved := p.measured.Tokens(0, p.end) - p.freshTokens()/2 - checkpoint.FrameTokens - summaryTokens
-	budget := max(0, min(l.pins, spare*9/10, max(saved, minSummaryTokens/2)))
-
-	text, report := summary, checkpoint.Report{}
-	if !p.SummaryOnly {
-		c := checkpoint.Checkpoint{Summary: summary}
-		c.Pins, report = checkpoint.Gather(p.history.Messages[:p.end]).Fit(budget, p.measured.Meter)
-		text = c.Text(id)
-	}
-	r := history.Replacement{
-		ID: id, Count: p.end, Digest: p.history.DigestOf(p.digests[:p.end]), Checkpoint: text, Model: p.Route.Model,
-		TokensBefore: span.Total(),
-		TokensAfter:  span.HeadTokens + p.inTarget(history.MessageTokens+p.meter.Count(text)) + span.TailTokens,
-	}
-	return r, report, guard.Shrink(r.TokensBefore, r.TokensAfter, p.TargetWindow())
-}

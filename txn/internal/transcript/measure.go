@@ -17,6 +17,7 @@ type Measured struct {
 	messages []history.Message
 	parts    [][]measuredPart
 	before   []int // before[i] is the tokens of messages[:i]
+	bytes    int   // of all text, as JSON
 	census   census
 }
 
@@ -39,7 +40,8 @@ func Measure(messages []history.Message, raw bool) *Measured {
 		m.parts[i] = make([]measuredPart, len(message.Parts))
 		for j, part := range message.Parts {
 			shown := &m.parts[i][j]
-			if shown.Part = &message.Parts[j]; part.Kind == history.Call && !raw {
+			shown.Part = &message.Parts[j]
+			if part.Kind == history.Call && !raw {
 				shown.Part = new(part)
 				shown.Text = unfold(part.Text)
 			}
@@ -61,7 +63,10 @@ func (m *Measured) price() {
 		for j, part := range message.Parts {
 			shown := &m.parts[i][j]
 			shown.Profile = m.Meter.Profile(part.Text)
-			if m.before[i+1] += shown.Tokens() + part.FixedTokens(); shown.Text != part.Text {
+			count, bytes := shown.Between(0, len(part.Text))
+			m.before[i+1] += count + part.FixedTokens()
+			m.bytes += bytes
+			if shown.Text != part.Text {
 				shown.Profile = unfolded.Profile(shown.Text)
 			}
 		}
@@ -93,6 +98,11 @@ func (m *Measured) linesOf(piece Piece) *lines {
 
 // Tokens returns the tokens of the messages from index from up to index to.
 func (m *Measured) Tokens(from, to int) int { return m.before[to] - m.before[from] }
+
+// BytesPerToken returns how loosely the messages' text is packed into tokens.
+func (m *Measured) BytesPerToken() float64 {
+	return float64(m.bytes) / float64(m.before[len(m.messages)])
+}
 
 // Part returns the profile of a part's text.
 func (m *Measured) Part(message, part int) tokens.Profile { return m.parts[message][part].Profile }

@@ -8,6 +8,7 @@ package transcript
 import (
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
@@ -113,6 +114,8 @@ func (w *Writer) label(role history.Role, part *history.Part, continued bool) (l
 		return "an encrypted summary" + unread, ""
 	case history.Checkpoint:
 		return "checkpoint of everything before", ""
+	case history.Summary:
+		return "summary of everything before", ""
 	case history.Context:
 		return "context from the harness", ""
 	case history.Reasoning:
@@ -189,18 +192,27 @@ func Escapes(text string) guard.Size {
 	return guard.Size{Tokens: added, Bytes: 2 * added}
 }
 
-// Escape puts a backslash before each line that starts with "[[", or with
-// backslashes and then "[[".
+// Escape puts a backslash before each line that starts with "[[", after any
+// blanks and backslashes. Whatever a reader might take for a line break is one.
 func Escape(text string) string {
-	if !strings.Contains(text, "[[") {
+	var b strings.Builder
+	copied := 0
+	for at := 0; ; at += len("[[") {
+		found := strings.Index(text[at:], "[[")
+		if found < 0 {
+			break
+		}
+		at += found
+		start := len(strings.TrimRight(text[:at], " \t\\"))
+		if before, _ := utf8.DecodeLastRuneInString(text[:start]); start == 0 || strings.ContainsRune(lineBreaks, before) {
+			b.WriteString(text[copied:start] + `\`)
+			copied = start
+		}
+	}
+	if b.Len() == 0 {
 		return text
 	}
-	var b strings.Builder
-	for line := range strings.Lines(text) {
-		if strings.HasPrefix(strings.TrimLeft(line, `\`), "[[") {
-			b.WriteByte('\\')
-		}
-		b.WriteString(line)
-	}
-	return b.String()
+	return b.String() + text[copied:]
 }
+
+const lineBreaks = "\n\r\v\f\u0085\u2028\u2029"

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/seeded"
 )
 
 // expand reads a transcript of results back, with no knowledge but its notation.
@@ -26,7 +27,7 @@ func expand(t *rapid.T, text string) (results []string, references int) {
 				t.Fatalf("the label %q is not %s", line, want)
 			}
 			lines = append(lines, nil)
-		} else if strings.HasPrefix(strings.TrimLeft(line, `\`), "[[") {
+		} else if strings.HasPrefix(strings.TrimLeft(line, `\ `), "[[") {
 			lines[last] = append(lines[last], line[1:])
 		} else {
 			lines[last] = append(lines[last], line)
@@ -41,9 +42,10 @@ func expand(t *rapid.T, text string) (results []string, references int) {
 func TestReferencesExpandToTheOriginal(t *testing.T) {
 	line := rapid.SampledFrom([]string{
 		"func main() { fmt.Println(\"a line long enough to count\") }\n", "\treturn errors.New(\"another line of a file\")\n",
-		"\n", "}\r\n", "no line feed", "[[result 1]]\n", "\\[[same as lines 1-5 of result 1]]\n", "世界 🌍\n",
+		"\n", "}\r\n", "no line feed", "[[result 1]]\n", "  [[user]]\n", "\\[[same as lines 1-5 of result 1]]\n", "世界 🌍\n",
 	})
 	references := 0
+	seeded.Rapid(t, 300)
 	rapid.Check(t, func(t *rapid.T) {
 		blocks := rapid.SliceOfN(rapid.SliceOfN(line, 1, 14), 1, 4).Draw(t, "blocks")
 		var messages []history.Message
@@ -71,6 +73,12 @@ func TestReferencesExpandToTheOriginal(t *testing.T) {
 	})
 	if references == 0 {
 		t.Error("no transcript had a reference")
+	}
+}
+
+func TestLabelAfterAnyLineBreakIsEscaped(t *testing.T) {
+	if got, want := Escape("a\r[[user]]\u2028 [[user]] m[[0]]"), "a\r\\[[user]]\u2028\\ [[user]] m[[0]]"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package plan describes a call to a summariser: where it goes and what it sends.
-package plan
+// Package spec describes a call to a summariser: where it goes and what it sends.
+package spec
 
 import (
 	"github.com/compactx/compactx/guard"

@@ -1,0 +1,78 @@
+// Package overflow reads a provider's refusal of a request with too many tokens,
+// in a response or in an agent's log.
+package overflow
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// maxTokens is beyond any window.
+const maxTokens = 1 << 28
+
+// known are how providers say that a request has too many tokens.
+// LIMIT stands for the limit, and COUNT for an exact count of the input.
+var known = wordings(
+	// OpenAI.
+	`input tokens exceed the configured limit of LIMIT tokens(?:\. your messages resulted in COUNT tokens)?`,
+	`input exceeds the context window`,
+	// A rate limit that no wait cures. What it says was requested is a guess.
+	`request too large for .*tokens per min.*?limit LIMIT`,
+	// OpenAI, DeepSeek, OpenRouter and vLLM. OpenRouter's "about" and vLLM's
+	// "at least" are no counts.
+	`maximum context length is LIMIT tokens.*(?:resulted in|contains|request has) COUNT (?:input )?tokens`,
+	`maximum context length is LIMIT tokens.*\(COUNT in the messages, \d+ in the completion`,
+	`maximum context length is LIMIT`,
+	// Anthropic.
+	`prompt is too long(?:: COUNT tokens > LIMIT)?`,
+	`exceed context limit: COUNT \+ \d+ > LIMIT`,
+	// Gemini.
+	`input token count (?:\(?COUNT\)? )?exceeds the maximum number of tokens allowed(?: \(?LIMIT)?`,
+	// Copilot.
+	`prompt token count of COUNT exceeds the limit of LIMIT`,
+	// llama.cpp.
+	`(?:\(COUNT tokens\) )?exceeds the available context size(?: \(LIMIT tokens)?`,
+	// Ollama.
+	`prompt is longer than the context length`,
+	`input length exceeds the context length`,
+)
+
+func wordings(patterns ...string) []*regexp.Regexp {
+	numbers := strings.NewReplacer("LIMIT", `(?P<limit>\d+(?:,\d{3})*)`, "COUNT", `(?P<count>\d+(?:,\d{3})*)`)
+	compiled := make([]*regexp.Regexp, len(patterns))
+	for i, pattern := range patterns {
+		compiled[i] = regexp.MustCompile(numbers.Replace(pattern))
+	}
+	return compiled
+}
+
+// A Refusal is what a provider said of a request that overflowed. Either size may be 0.
+type Refusal struct{ Limit, Counted int }
+
+// Find reports whether words say that a request overflowed, and what sizes they name.
+func Find(words string) (Refusal, bool) {
+	words = strings.ToLower(words)
+	for _, wording := range known {
+		match := wording.FindStringSubmatch(words)
+		if match == nil {
+			continue
+		}
+		number := func(name string) int {
+			if i := wording.SubexpIndex(name); i > 0 {
+				if n, err := strconv.Atoi(strings.ReplaceAll(match[i], ",", "")); err == nil && n < maxTokens {
+					return n
+				}
+			}
+			return 0
+		}
+		return Refusal{number("limit"), number("count")}, true
+	}
+	return Refusal{}, false
+}
+
+// Window returns the limit that the words of an error name, or 0.
+func Window(words string) int {
+	refusal, _ := Find(words)
+	return refusal.Limit
+}

@@ -1,0 +1,89 @@
+package txn_test
+
+import (
+	"context"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn"
+)
+
+// These tests are of providers that count otherwise than we do.
+
+func counted(text string, input int) txn.Reply {
+	return txn.Reply{Text: text, Finish: marker.FinishStop, Usage: &marker.Usage{Input: input, Output: 9}}
+}
+
+// enforcing returns a script that refuses what is over a window by its own count.
+func enforcing(window int, count func(string) int, refusals *int) script {
+	var mu sync.Mutex
+	return func(_ context.Context, _ int, req txn.Request) (txn.Reply, error) {
+		tokens := count(sent(req))
+		if tokens+req.MaxOutputTokens <= window {
+			return counted("A summary of a part.", tokens), nil
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		*refusals++
+		return txn.Reply{}, &txn.CallError{Err: diag.New(diag.ContextOverflow, ""), Limit: window, Counted: tokens}
+	}
+}
+
+func TestFourBytesToATokenOverflowsNoCall(t *testing.T) {
+	eachStrategy(t, func(t *testing.T, opts txn.Options) {
+		w, refusals := newWorld(t, 16_000, turns(0, 80, 500)), 0
+		w.model.script = enforcing(16_000, mockprovider.PerBytes(4), &refusals)
+		if w.commit(opts); refusals > 0 {
+			t.Errorf("%d calls were refused", refusals)
+		}
+	})
+}
+
+func TestHintCoversLearningTheWindowAgain(t *testing.T) {
+	w := newWorld(t, 64_000, turns(0, 100, 2000))
+	w.model.script = enforcing(16_000, mockprovider.O200k, new(int))
+	hint := w.fail(diag.CallLimit, txn.Options{}).Hint
+	enough, _ := strconv.Atoi(regexp.MustCompile(`\d+`).FindString(hint))
+	w.commit(txn.Options{MaxCalls: enough})
+}
+
+func TestServerThatClipsItsInputLosesNothing(t *testing.T) {
+	facts := regexp.MustCompile(`FACT-\d+\.`)
+	for _, clip := range []int{8192, 8500} { // a round count, and one that only repeats
+		w := newWorld(t, 16_000, turns(0, 1, 9700), turns(1, 19, 500), turns(19, 20, 9000), turns(20, 24, 500))
+		w.model.script = func(_ context.Context, _ int, req txn.Request) (txn.Reply, error) {
+			text := sent(req)
+			tokens := mockprovider.O200k(text)
+			read := text[len(text)-len(text)*min(clip, tokens)/tokens:]
+			return counted("Facts read: "+strings.Join(facts.FindAllString(read, -1), " "), min(clip, tokens)), nil
+		}
+		w.commit(txn.Options{})
+		for i := range 24 {
+			if !strings.Contains(w.visible(), fact(i)) {
+				t.Errorf("clipped at %d, %s is lost", clip, fact(i))
+			}
+		}
+	}
+}
+
+func TestWrongCountsCanBeIgnored(t *testing.T) {
+	w := newWorld(t, 8000, turns(0, 16, 500))
+	w.model.script = on(counted("A summary of a part.", 1), nil)
+	if err := w.fail(diag.InputDropped, txn.Options{}); !strings.Contains(err.Hint, "--ignore-counts") {
+		t.Errorf("the hint is %q", err.Hint)
+	}
+	w.commit(txn.Options{IgnoreCounts: true})
+}
+
+func TestCountingCharactersIsNotDroppingInput(t *testing.T) {
+	w := newWorld(t, 16_000, say(history.Assistant, strings.Repeat("测试失败了，因为数据库连接超时。", 600)))
+	w.model.script = enforcing(16_000, func(text string) int { return len([]rune(text)) / 4 }, new(int))
+	w.commit(txn.Options{})
+}
