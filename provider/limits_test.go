@@ -80,3 +80,10 @@ func TestLookup(t *testing.T) {
 		}
 	}
 }
+
+func TestInputLimitStandsInForAnUnknownWindow(t *testing.T) {
+	s, err := provider.New(t.Context(), provider.Config{Protocol: provider.OpenAI, Model: "home-made", Offline: true, Limits: guard.Limits{MaxInputTokens: 12_000}})
+	if err != nil || s.Route().Limits.Ceiling(8192).Tokens != 12_000 {
+		t.Errorf("%+v, %v", s, err)
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"net/http"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/txn"
 )
@@ -23,8 +24,9 @@ type Refusal = wire.Refusal
 // New returns a summariser for one model.
 //
 // Each limit that c leaves at zero comes from the provider's list of models,
-// or else from the catalogue. If neither knows the window, the error is
-// [diag.WindowUnknown]. New makes no request if c gives the window or is Offline.
+// or else from the catalogue. If neither knows the window and c has no limit on
+// input, the error is [diag.WindowUnknown]. New makes no request if c gives the
+// window or is Offline.
 func New(ctx context.Context, c Config) (txn.Summarizer, error) {
 	e, err := c.endpoint()
 	if err != nil {
@@ -65,6 +67,9 @@ func (e *endpoint) describe(ctx context.Context, c Config) (Model, error) {
 	case ctx.Err() != nil:
 		return listed, diag.Stopped(ctx)
 	case listed.Window > 0:
+		return listed, nil
+	case c.Limits.MaxInputTokens > 0: // the window holds at least that and a reply
+		listed.Window = c.Limits.MaxInputTokens + guard.Limits{Window: guard.Unlimited, MaxOutputTokens: c.Limits.MaxOutputTokens}.Cap(0)
 		return listed, nil
 	case asking != nil:
 		return listed, diag.Wrap(asking, diag.WindowUnknown, "%q is not in the catalogue, and asking the provider gave %s", c.Model, diag.CodeOf(asking))

@@ -48,7 +48,8 @@ const (
 // Options are the settings of one compaction. The zero value is ready to use.
 type Options struct {
 	// TargetWindow is the window, in tokens, that the result must fit with room
-	// to spare. 0 means the history's own if it says, else the summariser's.
+	// to spare. 0 means the history's own if it says, else the summariser's
+	// window or its limit on input, whichever is smaller.
 	TargetWindow int
 	// KeepTokens is how much of the end to keep verbatim. 0 means 16% of the
 	// target. Less is kept if a unit would be cut, or the result would not fit.

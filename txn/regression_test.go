@@ -302,7 +302,7 @@ func TestPaddedHistoryAgainstASmallInputLimit(t *testing.T) {
 	}
 	eachStrategy(t, func(t *testing.T, opts txn.Options) {
 		w, plain := worldOf(t, 400_000, padded(3500)), worldOf(t, 400_000, padded(0))
-		w.model.route.Format, w.model.route.Limits.MaxInputTokens, opts.KeepTokens = "openai", 12_000, 2000
+		w.model.route.Format, w.model.route.Limits.MaxInputTokens = "openai", 12_000
 		plain.model.route = w.model.route
 
 		single := opts

@@ -21,7 +21,7 @@ const maxRead = 24 << 10
 // A turn is a request, the file that the agent read for it, and its answer.
 type turn struct{ id, request, arguments, file, answer string }
 
-// A corpus is the Go distribution's hand-written sources, in a fixed random order.
+// A corpus is the Go distribution's hand-written sources but for tests, in a fixed random order.
 type corpus struct {
 	root  string
 	paths []string
@@ -34,7 +34,7 @@ func openCorpus(ctx context.Context) (corpus, error) {
 	}
 	c := corpus{root: filepath.Join(strings.TrimSpace(string(out)), "src")}
 	err = fs.WalkDir(os.DirFS(c.root), ".", func(path string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(path, ".go") && !strings.Contains(path, "testdata") {
+		if strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go") && !strings.Contains(path, "testdata") {
 			c.paths = append(c.paths, path)
 		}
 		return err

@@ -25,6 +25,7 @@ type course struct {
 	name           string
 	tokens, window int
 
+	bytes   int
 	history history.History
 	span    []string // the units that are replaced: all but a tail of 16% of the window
 }
@@ -36,6 +37,7 @@ func (c *course) fill(sources corpus, counts lineCounts) {
 		c.history.Messages = append(c.history.Messages, t.messages()...)
 		c.span = append(c.span, t.request+"\n"+t.arguments+"\n"+t.file+"\n"+t.answer)
 		sizes = append(sizes, counts.learn(c.span[len(c.span)-1]))
+		c.bytes += len(c.span[len(c.span)-1])
 		if total += sizes[len(sizes)-1]; total >= c.tokens {
 			break
 		}
@@ -151,7 +153,7 @@ func raceStrategies(ctx context.Context, dir string, scale float64) error {
 		if finishes[0].err == nil {
 			best = min(best, finishes[0].seconds)
 		}
-		heading(c.name, "Contender", "Seconds", "Against the better baseline", "Calls", "Input tokens billed")
+		heading(fmt.Sprintf("%s (%.1f MB of text)", c.name, float64(c.bytes)/1e6), "Contender", "Seconds", "Against the better baseline", "Calls", "Input tokens billed")
 		for i, f := range finishes {
 			seconds, gain := fmt.Sprintf("%.1f", f.seconds), fmt.Sprintf("%.2fx", best/f.seconds)
 			if f.err != nil {

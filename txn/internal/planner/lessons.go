@@ -2,6 +2,7 @@ package planner
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/compactx/compactx/diag"
@@ -18,6 +19,8 @@ const (
 	// A count of input below droppedShare of the least that we expect means that
 	// input was dropped. One below suspectShare does if it also looks like a limit.
 	droppedShare, suspectShare = 0.75, 0.93
+	// smallestWindow is the least that servers give a model by default.
+	smallestWindow = 4096
 )
 
 // lessons are what a provider's answers have taught, beyond what its route says.
@@ -31,7 +34,7 @@ type lessons struct {
 	largest int     // our estimate of the largest call that it has read
 
 	clips    []int       // counts that it gave when it dropped input
-	expected map[int]int // for each count that it gave otherwise, the least that we expected
+	expected map[int]int // for each count that it gave, the least that we expected
 }
 
 func newLessons(config Config) lessons {
@@ -44,20 +47,30 @@ func (l *lessons) ours(tokens int) int { return int(float64(tokens) / l.ratio) }
 // theirs converts our tokens to the provider's.
 func (l *lessons) theirs(tokens int) int { return int(math.Ceil(float64(tokens) * l.ratio)) }
 
+// expect returns the least that providers count for a text: about what o200k
+// does, or a token for every four characters.
+func expect(tokens, runes int) int { return min(tokens, runes/4) }
+
 // Dropped reports whether a provider that counted so many tokens in a call
 // cannot have read it all. A server that clips its input gives itself away by
-// a count that is round, or the same for inputs of different sizes.
+// a count that is a window's size, or the same for inputs of different sizes.
 func (p *Planner) Dropped(sent Rendered, counted int) bool {
 	if counted <= 0 || p.IgnoreCounts {
 		return false
 	}
-	least, earlier := sent.leastCount, p.expected[counted]
-	p.expected[counted] = least
+	now, earlier := sent.expected, p.expected[counted]
+	p.expected[counted] = now
 	short := func(share float64, of int) bool { return float64(counted+2*templateTokens) < share*float64(of) }
-	round := counted%1024 == 0 || counted%1000 == 0
-	plateau := earlier > 0 && 50*max(least-earlier, earlier-least) > least
-	return short(droppedShare, least) || round && short(suspectShare, least) ||
-		plateau && short(suspectShare, max(least, earlier)) || slices.Contains(p.clips, counted)
+	resized := earlier > 0 && 50*max(now-earlier, earlier-now) > now
+	switch {
+	case short(droppedShare, now):
+		return true
+	case counted < smallestWindow:
+		return false // small counts are alike by chance
+	case bits.OnesCount(uint(counted)) == 1 || slices.Contains(p.clips, counted):
+		return true // an honest count is so once in thousands of calls
+	}
+	return (resized || counted%1024 == 0 || counted%1000 == 0) && short(suspectShare, max(now, earlier))
 }
 
 // Learn takes in what a provider counted for a call, in this transaction or an

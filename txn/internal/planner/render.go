@@ -30,9 +30,7 @@ type Rendered struct {
 	Request spec.Request
 	Call    marker.Call // all but its number
 
-	// leastCount is the fewest input tokens that a provider can be expected to
-	// count: by o200k, or at one for every four characters.
-	leastCount int
+	expected int // the least count of its input that is plausible
 }
 
 // Render makes a job's request, and prices the whole of it.
@@ -151,7 +149,7 @@ func (p *Planner) renderTranscript(job Job, out *Rendered) guard.Size {
 	out.Request.System, out.Request.Prompt, out.Request.Images = systemPrompt, valid(prompt.String()), w.Images
 	size = size.Plus(w.Size).Plus(p.framing(systemPrompt + opening + closing))
 	images := len(w.Images) * (history.Part{Kind: history.Image}).FixedTokens()
-	out.leastCount = min(size.Tokens-images, utf8.RuneCountInString(out.Request.Prompt)/4)
+	out.expected = expect(size.Tokens-images, utf8.RuneCountInString(out.Request.Prompt))
 	return size
 }
 
@@ -178,7 +176,7 @@ func (p *Planner) renderReplay(job Job, out *Rendered) guard.Size {
 			tokens, runes = tokens+p.measured.Part(piece.Message, piece.Part).Tokens(), runes+utf8.RuneCountInString(part.Text)
 		}
 	}
-	out.leastCount = min(tokens, runes/4)
+	out.expected = expect(tokens, runes)
 	return size.Plus(p.head).Plus(p.replaySize(from, to)).Plus(p.framing(opening + out.Request.Prompt))
 }
 

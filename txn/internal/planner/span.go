@@ -46,7 +46,8 @@ type layout struct {
 
 // TargetWindow returns the window that the result must fit, or 0 for none.
 func (p *Planner) TargetWindow() int {
-	if window := cmp.Or(p.Target, p.limits.Window); window < guard.Unlimited && !p.SummaryOnly {
+	own := min(p.limits.Window, cmp.Or(p.Route.Limits.MaxInputTokens, guard.Unlimited))
+	if window := cmp.Or(p.Target, own); window < guard.Unlimited && !p.SummaryOnly {
 		return window
 	}
 	return 0
