@@ -57,11 +57,7 @@ run reuses its summaries.`,
 
 func (a *app) compact(ctx context.Context, name string, f *compactFlags) error {
 	go tokens.Load()
-	db, err := a.openStore(ctx)
-	if err != nil {
-		return err
-	}
-	opened, err := a.openSource(ctx, name, f.file)
+	opened, err := a.openToWrite(ctx, name, f.file)
 	if err != nil {
 		return err
 	}
@@ -75,7 +71,7 @@ func (a *app) compact(ctx context.Context, name string, f *compactFlags) error {
 		})
 	}
 	// A run that was killed may have had a source that nobody will name again.
-	if _, err := txn.Sweep(ctx, db); err != nil {
+	if _, err := txn.Sweep(ctx, a.db); err != nil {
 		a.logger().Warn("transactions of other sources stay open", "code", string(diag.CodeOf(err)))
 	}
 

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/store/file"
@@ -46,6 +48,26 @@ func (a *app) openSource(ctx context.Context, name string, opts file.Options) (s
 	opts.Stdin, opts.Stdout, opts.KeepDir = a.stdin, a.stdout, a.keepDir()
 	opened, err := file.Open(path, opts)
 	return fileSource{opened}, err
+}
+
+// openToWrite opens the store and FILE. Making a store waits on the disk, so a
+// file is read meanwhile; it is not parsed again unless it changes.
+func (a *app) openToWrite(ctx context.Context, name string, opts file.Options) (src source, err error) {
+	var reading sync.WaitGroup
+	stored := strings.HasPrefix(name, sqlstore.SessionPrefix)
+	if !stored {
+		reading.Go(func() {
+			if src, err = a.openSource(ctx, name, opts); err == nil {
+				_, err = src.Snapshot(ctx)
+			}
+		})
+	}
+	_, storeErr := a.openStore(ctx)
+	reading.Wait()
+	if stored && storeErr == nil {
+		return a.openSource(ctx, name, opts)
+	}
+	return src, cmp.Or(storeErr, err)
 }
 
 type fileSource struct{ *file.Source }

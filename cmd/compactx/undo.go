@@ -37,16 +37,12 @@ it are kept; if they cannot be, nothing is changed.`,
 }
 
 func (a *app) undo(ctx context.Context, name string, opts file.Options) (result txn.Result, err error) {
-	db, err := a.openStore(ctx)
-	if err != nil {
-		return result, err
-	}
-	src, err := a.openSource(ctx, name, opts)
+	src, err := a.openToWrite(ctx, name, opts)
 	if err != nil {
 		return result, err
 	}
 	err = src.WhileIdle(ctx, func() error {
-		result, err = txn.Undo(ctx, db, src)
+		result, err = txn.Undo(ctx, a.db, src)
 		return err
 	})
 	return result, err

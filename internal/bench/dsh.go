@@ -26,7 +26,7 @@ func instant(w http.ResponseWriter, r *http.Request) {
 func (b *workbench) timeDSH(rigs string) {
 	server := httptest.NewServer(http.HandlerFunc(instant))
 	defer server.Close()
-	overHTTP := []string{"--provider", "openai", "--model", "m", "--base-url", server.URL, "--context-window", "850000", "--max-calls", "128"}
+	overHTTP := []string{"--provider", "openai", "--model", "m", "--base-url", server.URL, "--context-window", "850000", "--max-calls", "256"}
 
 	heading("A DSH log", "Contender", "23 MB", "230 MB")
 	small, large := b.generateDSH(rigs, 23), b.generateDSH(rigs, 230)

@@ -21,7 +21,8 @@ const (
 	// Of the first denseBytes of a kind, sampleFloor + sampleGrowth*sqrt(n) are
 	// counted, and of the rest one part in sparseShare.
 	denseBytes   = 1 << 20
-	sampleFloor  = 12 << 10
+	briefBytes   = 32 << 10
+	sampleFloor  = 8 << 10
 	sampleGrowth = 48
 	sparseShare  = 1024
 	// These are the weights that earlier samples keep when a chunk is counted. A
@@ -39,6 +40,10 @@ func Load() { o200k() }
 // says next, so the same texts in the same order get the same estimates. The
 // zero value is ready to use. It is not safe for concurrent use.
 type Meter struct {
+	// Brief is for many megabytes. Most of those are sampled sparsely in any
+	// case, so the start is too.
+	Brief bool
+
 	kinds [kindCount]kind
 }
 
@@ -78,14 +83,17 @@ func (m *Meter) Profile(text string) Profile {
 		s := scan(chunk)
 		p.total.offset += len(chunk)
 		p.total.escapes += s.escapes
-		p.total.tokens += m.kinds[s.kind].estimate(chunk, s.guess)
+		p.total.tokens += m.kinds[s.kind].estimate(chunk, s.guess, m.Brief)
 	}
 	return p
 }
 
-func (k *kind) estimate(chunk string, guess float64) float64 {
+func (k *kind) estimate(chunk string, guess float64, brief bool) float64 {
 	k.seen += len(chunk)
 	dense := min(k.seen, denseBytes)
+	if brief {
+		dense = min(dense, briefBytes)
+	}
 	if k.sampled >= sampleFloor+int(sampleGrowth*math.Sqrt(float64(dense)))+(k.seen-dense)/sparseShare {
 		return guess * k.counted / k.guessed
 	}

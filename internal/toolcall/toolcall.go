@@ -5,6 +5,7 @@ package toolcall
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -65,12 +66,24 @@ func (c *command) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-var (
-	changingTool = regexp.MustCompile(`(?i)edit|write|create|replace|patch|insert|append|save`)
-	removingTool = regexp.MustCompile(`(?i)(delete|remove)_?(file|path)`)
-	readingTool  = regexp.MustCompile(`(?i)read|view|open|^cat$`)
-	patchHeader  = regexp.MustCompile(`(?m)^\*\*\* ((?:Add|Update|Delete) File|Move to): (.+?)\r?$`)
-)
+var patchHeader = regexp.MustCompile(`(?m)^\*\*\* ((?:Add|Update|Delete) File|Move to): (.+?)\r?$`)
+
+// useOf tells from a tool's name, and the command that it is given, what it does to its file.
+func useOf(tool, command string) (use Use, known bool) {
+	tool = strings.ToLower(tool)
+	has := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(tool, word) })
+	}
+	switch {
+	case command == "view":
+		return Read, true
+	case has("delete", "remove") && has("file", "path"):
+		return Removed, true
+	case has("edit", "write", "create", "replace", "patch", "insert", "append", "save"):
+		return Changed, true
+	}
+	return Read, tool == "cat" || has("read", "view", "open")
+}
 
 // Parse returns what call does.
 func Parse(call history.Part) Action {
@@ -84,14 +97,10 @@ func Parse(call history.Part) Action {
 
 	path := cmp.Or(args.FilePath, args.Path, args.NotebookPath, args.TargetFile, args.Filename, args.File)
 	script := string(cmp.Or(args.Command, args.Cmd))
-	switch {
-	case path != "" && removingTool.MatchString(call.Name):
-		return Action{Files: []File{{path, Removed}}}
-	case path != "" && script != "view" && changingTool.MatchString(call.Name):
-		return Action{Files: []File{{path, Changed}}}
-	case path != "" && (script == "view" || readingTool.MatchString(call.Name)):
-		return Action{Files: []File{{path, Read}}}
-	case script != "":
+	if use, known := useOf(call.Name, script); known && path != "" {
+		return Action{Files: []File{{path, use}}}
+	}
+	if script != "" {
 		action := parseShell(script)
 		action.Files = append(action.Files, patched(script)...)
 		return action

@@ -123,7 +123,7 @@ func (n *notes) absorbLists(text string) {
 // focus are the last to be left out.
 func (n *notes) write(budget int, focus string) string {
 	var meter history.Meter
-	cues := excerpt.Cues(slices.DeleteFunc(strings.Fields(strings.ToLower(focus)), func(word string) bool { return len(word) < 4 }))
+	cues := excerpt.NewCues(slices.DeleteFunc(strings.Fields(strings.ToLower(focus)), func(word string) bool { return len(word) < 4 })...)
 	budget -= meter.Text(preface)
 	weights := 0
 	for _, share := range shares {
@@ -150,7 +150,7 @@ func (n *notes) write(budget int, focus string) string {
 }
 
 // priority orders a section's items, those to keep most first.
-func priority(s section, items []string, focus excerpt.Cues) []int {
+func priority(s section, items []string, focus *excerpt.Cues) []int {
 	order := make([]int, len(items))
 	for i := range order {
 		order[i] = i
@@ -161,7 +161,7 @@ func priority(s section, items []string, focus excerpt.Cues) []int {
 	slices.Reverse(order)
 	rank := make([]int, len(items))
 	for i, item := range items {
-		if s == requests && i == 0 || len(focus) > 0 && focus.In(item) {
+		if s == requests && i == 0 || focus.In(item) {
 			rank[i] = -1
 		}
 	}

@@ -27,15 +27,15 @@ const (
 )
 
 var (
-	decisionCues = excerpt.Cues{
+	decisionCues = excerpt.NewCues(
 		"decided", "decision", "we will use", "we'll use", "i'll use", "root cause", "the cause",
 		"the problem is", "the problem was", "the issue is", "the issue was", "the bug is", "the fix", "going with", "rather than", "turns out",
 		"chose", "agreed", "决定", "原因",
-	}
-	errorCues = excerpt.Cues{
+	)
+	errorCues = excerpt.NewCues(
 		"error:", "error ts", "error[", "fatal:", "panic:", "--- fail", "fail:", "failed:", "traceback", "exception:",
 		"command not found", "no such file", "permission denied", "exited with code",
-	}
+	)
 	colours = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`)
 	// browsing commands change nothing, and what they showed is stale by now.
 	browsing = []string{"ls", "cat", "head", "tail", "grep", "rg", "find", "wc", "pwd", "echo", "sed -n", "nl", "tree",

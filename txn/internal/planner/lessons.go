@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
@@ -47,9 +48,15 @@ func (l *lessons) ours(tokens int) int { return int(float64(tokens) / l.ratio) }
 // theirs converts our tokens to the provider's.
 func (l *lessons) theirs(tokens int) int { return int(math.Ceil(float64(tokens) * l.ratio)) }
 
-// expect returns the least that providers count for a text: about what o200k
-// does, or a token for every four characters.
-func expect(tokens, runes int) int { return min(tokens, runes/4) }
+// leastCount returns the least that providers count for a request: about what
+// o200k does, or a token for every four characters.
+func (r Rendered) leastCount() int {
+	runes := 0
+	for _, text := range r.texts {
+		runes += utf8.RuneCountInString(text)
+	}
+	return min(r.tokens, runes/4)
+}
 
 // Dropped reports whether a provider that counted so many tokens in a call
 // cannot have read it all. A server that clips its input gives itself away by
@@ -58,7 +65,7 @@ func (p *Planner) Dropped(sent Rendered, counted int) bool {
 	if counted <= 0 || p.IgnoreCounts {
 		return false
 	}
-	now, earlier := sent.expected, p.expected[counted]
+	now, earlier := sent.leastCount(), p.expected[counted]
 	p.expected[counted] = now
 	short := func(share float64, of int) bool { return float64(counted+2*templateTokens) < share*float64(of) }
 	resized := earlier > 0 && 50*max(now-earlier, earlier-now) > now

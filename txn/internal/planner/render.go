@@ -30,7 +30,9 @@ type Rendered struct {
 	Request spec.Request
 	Call    marker.Call // all but its number
 
-	expected int // the least count of its input that is plausible
+	// What a provider is sure to count: these texts, of about so many tokens.
+	texts  []string
+	tokens int
 }
 
 // Render makes a job's request, and prices the whole of it.
@@ -149,7 +151,7 @@ func (p *Planner) renderTranscript(job Job, out *Rendered) guard.Size {
 	out.Request.System, out.Request.Prompt, out.Request.Images = systemPrompt, valid(prompt.String()), w.Images
 	size = size.Plus(w.Size).Plus(p.framing(systemPrompt + opening + closing))
 	images := len(w.Images) * (history.Part{Kind: history.Image}).FixedTokens()
-	out.expected = expect(size.Tokens-images, utf8.RuneCountInString(out.Request.Prompt))
+	out.texts, out.tokens = []string{out.Request.Prompt}, size.Tokens-images
 	return size
 }
 
@@ -170,13 +172,11 @@ func (p *Planner) renderReplay(job Job, out *Rendered) guard.Size {
 	out.Request.Replay, out.Request.Lead, out.Request.Prompt = &replay, valid(lead.String()), valid(p.directive(job))
 
 	// Providers leave old reasoning out of what they count.
-	var tokens, runes int
 	for piece, part := range p.measured.Pieces(job.Read) {
 		if part.Kind != history.Reasoning && part.Kind != history.SealedReasoning {
-			tokens, runes = tokens+p.measured.Part(piece.Message, piece.Part).Tokens(), runes+utf8.RuneCountInString(part.Text)
+			out.texts, out.tokens = append(out.texts, part.Text), out.tokens+p.measured.Part(piece.Message, piece.Part).Tokens()
 		}
 	}
-	out.expected = expect(tokens, runes)
 	return size.Plus(p.head).Plus(p.replaySize(from, to)).Plus(p.framing(opening + out.Request.Prompt))
 }
 
@@ -210,4 +210,9 @@ func (p *Planner) promptSize() guard.Size {
 	return size.Plus(guard.Size{Tokens: tags + goal/2, Bytes: 4*tags + 2*goal})
 }
 
-func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
+func valid(text string) string {
+	if utf8.ValidString(text) { // which is much the faster
+		return text
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}

@@ -8,6 +8,9 @@ import (
 	"github.com/compactx/compactx/internal/tokens"
 )
 
+// manyBytes is a history so long that its calls are too, and even out their errors.
+const manyBytes = 8 << 20
+
 // Measured is a list of messages whose every part has been priced once, so that
 // any range of them weighs the same each time it is asked for.
 type Measured struct {
@@ -25,6 +28,7 @@ type Measured struct {
 type measuredPart struct {
 	*history.Part
 	tokens.Profile
+	plain bool   // nothing in it has to be escaped
 	lines *lines // of a call or a result, if it has a run
 }
 
@@ -36,20 +40,22 @@ func Measure(messages []history.Message, raw bool) *Measured {
 		parts:    make([][]measuredPart, len(messages)),
 		before:   make([]int, len(messages)+1),
 	}
+	textBytes := 0
 	for i, message := range messages {
 		m.parts[i] = make([]measuredPart, len(message.Parts))
 		for j, part := range message.Parts {
 			shown := &m.parts[i][j]
-			shown.Part = &message.Parts[j]
+			shown.Part, textBytes = &message.Parts[j], textBytes+len(part.Text)
 			if part.Kind == history.Call && !raw {
 				shown.Part = new(part)
 				shown.Text = unfold(part.Text)
 			}
 		}
 	}
+	m.Meter.Brief = textBytes > manyBytes
 	var searching sync.WaitGroup
 	if !raw {
-		searching.Go(m.findRuns)
+		searching.Go(m.survey)
 	}
 	m.price()
 	searching.Wait()
@@ -73,11 +79,14 @@ func (m *Measured) price() {
 	}
 }
 
-func (m *Measured) findRuns() {
+// survey finds what every transcript would otherwise look for again.
+func (m *Measured) survey() {
 	var texts []*lines
 	for _, parts := range m.parts {
 		for j := range parts {
-			if part := &parts[j]; part.Kind == history.Call || part.Kind == history.Result {
+			part := &parts[j]
+			part.plain = Escape(part.Text) == part.Text
+			if part.Kind == history.Call || part.Kind == history.Result {
 				if part.lines = splitLines(part.Text); part.lines != nil {
 					texts = append(texts, part.lines)
 				}

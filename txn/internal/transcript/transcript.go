@@ -177,12 +177,16 @@ func (w *Writer) text(s string) {
 }
 
 // content adds the bytes from..to of a part's text, escaped.
-func (w *Writer) content(part history.Position, from, to int) {
-	tokens, bytes := w.source.Part(part.Message, part.Part).Between(from, to)
-	text := w.source.parts[part.Message][part.Part].Text[from:to]
-	w.Size = w.Size.Plus(guard.Size{Tokens: tokens, Bytes: bytes}).Plus(Escapes(text))
+func (w *Writer) content(at history.Position, from, to int) {
+	part := &w.source.parts[at.Message][at.Part]
+	tokens, bytes := part.Between(from, to)
+	text := part.Text[from:to]
+	w.Size = w.Size.Plus(guard.Size{Tokens: tokens, Bytes: bytes})
+	if !part.plain || from > 0 { // a piece may start in the middle of a line
+		w.Size, text = w.Size.Plus(Escapes(text)), Escape(text)
+	}
 	if w.out != nil {
-		w.out.WriteString(Escape(text))
+		w.out.WriteString(text)
 	}
 }
 
