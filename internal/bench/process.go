@@ -23,7 +23,9 @@ type cost struct {
 	mib  int64 // at its peak, or 0 where the system does not say
 }
 
-func (c cost) String() string { return fmt.Sprintf("%d ms, %d MiB", c.time.Milliseconds(), c.mib) }
+func (c cost) wall() string { return fmt.Sprintf("%d ms", c.time.Milliseconds()) }
+
+func (c cost) String() string { return fmt.Sprintf("%s, %d MiB", c.wall(), c.mib) }
 
 // A workbench runs the built binary on files in a scratch home.
 type workbench struct {
@@ -119,18 +121,18 @@ func (b *workbench) timeFormats(sources corpus) {
 }
 
 func (b *workbench) timeLists(sources corpus) {
-	heading("Long lists", "Command", "Over", "Cost")
+	heading("Long lists", "Command", "Over", "Time")
 	b.check(pi.write(b.path("history"), sources, 1e6))
 	for i := range 1000 {
 		b.check(copyFile(b.path(".pi", "agent", "sessions", "--app--", fmt.Sprintf("%d.jsonl", i)), b.path("history")))
 	}
-	row("`sessions`", "1,000 files of 1 MB", b.time("sessions").String())
+	row("`sessions`", "1,000 files of 1 MB", b.time("sessions").wall())
 
 	b.check(os.RemoveAll(b.path("state")))
 	id, err := fillJournal(b.ctx, b.path("state", "journal.db"), 100_000)
 	b.check(err)
-	row("`audit`", "100,000 transactions", b.time("audit").String())
-	row("`audit ID`", "the same", b.time("audit", id).String())
-	row("`audit --verify`", "the same", b.time("audit", "--verify").String())
-	row("`compact`, 1 MB", "the same", b.run("compact", b.path("history"), "--in-place", "--closed", "--target-window", "200000").String())
+	row("`audit`", "100,000 transactions", b.time("audit").wall())
+	row("`audit ID`", "the same", b.time("audit", id).wall())
+	row("`audit --verify`", "the same", b.time("audit", "--verify").wall())
+	row("`compact`, 1 MB", "the same", b.run("compact", b.path("history"), "--in-place", "--closed", "--target-window", "200000").wall())
 }
