@@ -111,17 +111,20 @@ func (r *round) receive(ctx context.Context, a answer) {
 	switch {
 	case err != nil:
 		r.abandon(err)
-	case failure == nil:
-		r.slots = min(r.slots+1, r.planner.Concurrency)
-	case r.failure == nil:
+	case failure != nil && r.failure == nil:
 		r.remedy(a, failure)
+	case failure == nil && r.spare() > r.slots:
+		r.slots = min(r.slots+1, r.planner.Concurrency) // the budget can bear being refused again
 	}
 }
+
+// spare returns how many calls the budget has beyond those that are planned.
+func (r *round) spare() int { return r.planner.Budget - r.bracket.Spent() - len(r.queue) - r.later }
 
 // retry puts tasks at the front of the queue if the budget has room for them.
 // If it has none, the failure that called for them is what to report.
 func (r *round) retry(failure *diag.Error, tasks ...task) {
-	if r.bracket.Spent()+len(tasks)+len(r.queue)+r.later > r.planner.Budget {
+	if len(tasks) > r.spare() {
 		exhausted := *failure
 		r.abandon(exhausted.WithHint("%s The budget of %d calls had no room for another try: raise --max-calls.", failure.Hint, r.planner.Budget))
 		return

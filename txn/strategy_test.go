@@ -174,6 +174,22 @@ func TestTreeKeepsToItsConcurrency(t *testing.T) {
 	})
 }
 
+func TestTreeStaysSlowWhenItsBudgetIsThin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, 16_000, turns(0, 120, 500))
+		var inFlight atomic.Int32
+		w.model.script = func(context.Context, int, txn.Request) (txn.Reply, error) {
+			defer inFlight.Add(-1)
+			if inFlight.Add(1) > 1 {
+				return txn.Reply{}, &txn.CallError{Err: diag.New(diag.RateLimited, ""), RetryAfter: time.Minute}
+			}
+			time.Sleep(time.Minute / 2)
+			return txn.Reply{}, nil
+		}
+		w.commit(txn.Options{})
+	})
+}
+
 func TestTreeLearnsATokenizerFromOneRefusal(t *testing.T) {
 	w := newWorld(t, 16_000, turns(0, 40, 500))
 	var refusals atomic.Int32
