@@ -36,8 +36,12 @@ func (b *workbench) timeDSH(rigs string) {
 		second, _ := b.timeCompact(large, flags...)
 		row(name, first.String(), second.String())
 	}
-	ours("compactx, extractive")
 	ours("compactx, an instant provider", overHTTP...)
+	ours("compactx, extractive")
+	row("`plan`", b.time("plan", small, "--context-window", "850000").String(), "")
+	row("`show`", b.time("show", small).String(), "")
+	b.run("compact", small, "--in-place", "--closed")
+	row("`recall`", b.time("recall", small, "connection refused").String(), "")
 }
 
 func (b *workbench) rig(rigs, program string, args ...string) []byte {
