@@ -56,8 +56,9 @@ func (osFS) Rename(from, to string) error {
 // DraftSuffix ends the name of a file that [Write] has not finished.
 const DraftSuffix = ".compactx-draft"
 
-// Write replaces the file at path with what fill writes. The new file has the
-// mode and the owner of like; if like is nil, only its owner can read it.
+// Write replaces the file at path with what fill writes. Given like, which
+// describes the old file, the new one has the same owner and is open to the same
+// people or fewer. If like is nil, only its owner can read it.
 //
 // The draft always has the same name, so that each write clears what a killed
 // one left. Writers that may race must therefore hold [Exclude].
@@ -68,7 +69,16 @@ func Write(fsys FS, path string, like fs.FileInfo, fill func(File) error) error 
 	if err != nil {
 		return err
 	}
-	if err = errors.CombineErrors(writeDraft(f, like, fill), f.Close()); err != nil {
+	if like != nil {
+		err = inherit(f, draft, path, like)
+	}
+	if err == nil {
+		err = fill(f)
+	}
+	if err == nil {
+		err = f.Sync()
+	}
+	if err := errors.CombineErrors(err, f.Close()); err != nil {
 		_ = fsys.Remove(draft)
 		return err
 	}
@@ -86,16 +96,19 @@ func Settle(fsys FS, path string) error {
 	return errors.Mark(fsys.SyncDir(filepath.Dir(path)), ErrUnsure)
 }
 
-func writeDraft(f File, like fs.FileInfo, fill func(File) error) error {
-	if like != nil {
-		if err := errors.CombineErrors(chown(f, like), f.Chmod(like.Mode().Perm())); err != nil {
-			return err
-		}
-	}
-	if err := fill(f); err != nil {
+// inherit gives a draft the owner and the access of the file at path. Under
+// another group or access list the same mode would admit other people, so if
+// either cannot be kept, only the owner is admitted.
+func inherit(f File, draft, path string, like fs.FileInfo) error {
+	sameGroup, err := chown(f, like)
+	if err != nil {
 		return err
 	}
-	return f.Sync()
+	mode := like.Mode().Perm()
+	if !sameGroup || copyAccessList(path, draft) != nil {
+		mode &= 0o700
+	}
+	return f.Chmod(mode)
 }
 
 // beside names a hidden neighbour of path, within the 255 bytes of a name.

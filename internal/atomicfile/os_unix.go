@@ -17,10 +17,16 @@ func (osFS) SyncDir(path string) error {
 	return dir.Sync()
 }
 
-func chown(f File, like fs.FileInfo) error {
+// chown fails only if it cannot keep the owner. A user may own a file whose
+// group they are not in, and cannot give another file that group.
+func chown(f File, like fs.FileInfo) (sameGroup bool, err error) {
 	owner, ok := like.Sys().(*syscall.Stat_t)
 	if !ok {
-		return nil
+		return true, nil
 	}
-	return f.Chown(int(owner.Uid), int(owner.Gid))
+	err = f.Chown(int(owner.Uid), int(owner.Gid))
+	if err != nil && int(owner.Uid) == os.Geteuid() {
+		return false, nil
+	}
+	return err == nil, err
 }

@@ -6,4 +6,4 @@ import "io/fs"
 
 func (osFS) SyncDir(string) error { return nil }
 
-func chown(File, fs.FileInfo) error { return nil }
+func chown(File, fs.FileInfo) (sameGroup bool, err error) { return true, nil }
