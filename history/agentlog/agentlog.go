@@ -39,8 +39,8 @@ type Log interface {
 	Guard() (Guard, error)
 
 	// Record returns the edit after which Read gives History().Replace(r).
-	// The caller has checked that the history admits r, and writes all of the
-	// edit or none of it.
+	// The caller has checked that the history admits r and that r covers a
+	// message, and writes all of the edit or none of it.
 	Record(ctx context.Context, f File, r history.Replacement, now time.Time) (Edit, error)
 	// Replaced calls visit with each message that compactions, the program's
 	// own included, have taken out of the history, oldest first. It leaves out

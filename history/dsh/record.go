@@ -90,9 +90,6 @@ func textBlocks(text string) []block { return []block{{Type: "text", Text: text}
 
 // Record ends whatever a crash left open, then writes a bracket between turns.
 func (l *log) Record(_ context.Context, _ agentlog.File, r history.Replacement, now time.Time) (agentlog.Edit, error) {
-	if r.Count == 0 {
-		return agentlog.Edit{}, diag.New(diag.InvalidOption, "the replacement covers no message")
-	}
 	from, to := 0, l.shown[r.Count-1]+1
 	if l.headed {
 		from = 1

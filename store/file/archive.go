@@ -39,10 +39,11 @@ func (s *Source) Restore(ctx context.Context, id uuid.UUID) error {
 		if err := spares(c.log, edit); err != nil {
 			return err
 		}
-		if err = s.rewrite(f, c, edit); err == nil {
-			s.keep.retire(id)
+		if err := s.rewrite(f, c, edit); err != nil {
+			return err
 		}
-		return err
+		s.keep.retire(s.fs, id, s.id)
+		return nil
 	})
 }
 
@@ -117,11 +118,13 @@ func notCheckpoint(p history.Part) bool { return p.Kind != history.Checkpoint }
 // lineage returns id after those of the earlier compactions that are kept.
 func (k keep) lineage(id uuid.UUID) []uuid.UUID {
 	ids := []uuid.UUID{id}
-	for r, err := readReceipt(k.path(id)); err == nil && !slices.Contains(ids, r.Previous); {
-		id = r.Previous
-		if r, err = readReceipt(k.path(id)); err == nil {
-			ids = append(ids, id)
+	latest, _ := readReceipt(k.path(id)) // reading the original says what is wrong
+	for earlier := latest.Previous; !slices.Contains(ids, earlier); {
+		r, err := readReceipt(k.path(earlier))
+		if err != nil || r.Undone {
+			break
 		}
+		ids, earlier = append(ids, earlier), r.Previous
 	}
 	slices.Reverse(ids)
 	return ids

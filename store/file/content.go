@@ -120,6 +120,9 @@ func (c *content) edit(ctx context.Context, f agentlog.File, r history.Replaceme
 	if err := guard.Generation(r, c.stamp.String(), c.history); err != nil {
 		return agentlog.Edit{}, err
 	}
+	if r.Count == 0 {
+		return agentlog.Edit{}, diag.New(diag.InvalidOption, "the replacement covers no message")
+	}
 	return c.log.Record(ctx, f, r, time.Now())
 }
 

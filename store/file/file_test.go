@@ -258,6 +258,46 @@ func TestPurge(t *testing.T) {
 	expectCode(t, s.Replaced(t.Context(), func(history.Message) {}), diag.OriginalMissing)
 }
 
+func TestPurgeFindsWhatAnUndoLeft(t *testing.T) {
+	eachSample(t, func(t *testing.T, f *fixture) {
+		s := f.source()
+		r := f.replacement(s, 2)
+		check(t, s.Apply(t.Context(), r))
+		check(t, s.Restore(t.Context(), r.ID))
+		check(t, s.Apply(t.Context(), r)) // by an owner that stalled
+		f.expectFile(f.original)
+		if strings.Contains(read(t, s.keep.path(r.ID)), `"m0"`) {
+			t.Error("the original is still kept")
+		}
+		originals, err := Purge(f.keep, s.ID(), time.Time{})
+		if left, _ := os.ReadDir(f.keep); err != nil || originals != 0 || len(left) != 0 {
+			t.Errorf("removed %d originals and left %v, %v", originals, left, err)
+		}
+	})
+}
+
+func TestUndoingACopyLeavesTheWayBack(t *testing.T) {
+	eachSample(t, func(t *testing.T, f *fixture) {
+		s, copied := f.source(), filepath.Join(t.TempDir(), "copy")
+		id := f.compact(s, 2)
+		write(t, copied, read(t, f.path))
+		check(t, f.sourceAt(copied, Options{}).Restore(t.Context(), id))
+		logtest.Expect(t, f.replaced(s), said(0, 2)...)
+		check(t, s.Restore(t.Context(), id))
+		f.expectFile(f.original)
+	})
+}
+
+func TestAReplacementOfNothingIsRefused(t *testing.T) {
+	eachSample(t, func(t *testing.T, f *fixture) {
+		s := f.source()
+		f.compact(s, 2) // pi's log would lose this checkpoint to the next
+		before := read(t, f.path)
+		expectCode(t, s.Apply(t.Context(), f.replacement(s, 0)), diag.InvalidOption)
+		f.expectFile(before)
+	})
+}
+
 func TestOutputLeavesTheInputAlone(t *testing.T) {
 	eachSample(t, func(t *testing.T, f *fixture) {
 		out := filepath.Join(filepath.Dir(f.path), "out")

@@ -40,6 +40,7 @@ type receipt struct {
 	Shared   int64     `json:"shared"`            // bytes that the original and the result start with
 	Original stamp     `json:"original"`
 	Result   stamp     `json:"result"`
+	Undone   bool      `json:"undone,omitzero"` // and so the bytes are gone
 }
 
 func (k keep) path(id uuid.UUID) string { return filepath.Join(string(k), id.String()+keptSuffix) }
@@ -53,19 +54,25 @@ func (k keep) save(fsys atomicfile.FS, source string, r history.Replacement, f a
 		return err
 	}
 	previous, _ := c.history.Checkpoint()
-	line, err := jsonl.Encode(receipt{receiptVersion, source, previous, r.Count, edit.Keep, c.stamp, result})
-	if err != nil {
-		return err
-	}
+	kept := receipt{Source: source, Previous: previous, Count: r.Count, Shared: edit.Keep, Original: c.stamp, Result: result}
 	removed := io.NewSectionReader(f.Data, edit.Keep, f.Size-edit.Keep)
-	if err = k.create(fsys); err == nil {
-		err = atomicfile.Write(fsys, k.path(r.ID), nil, copying(io.MultiReader(bytes.NewReader(line), removed)))
-	}
-	if err != nil { // even if it is unsure, the history has not been touched
+	if err := k.write(fsys, r.ID, kept, removed); err != nil { // even if it is unsure, the history has not been touched
 		k.drop(fsys, r.ID)
 		return diag.Wrap(errors.UnwrapAll(err), diag.WriteFailed, "keeping the original in %s", k)
 	}
 	return nil
+}
+
+func (k keep) write(fsys atomicfile.FS, id uuid.UUID, r receipt, removed io.Reader) error {
+	r.Version = receiptVersion
+	line, err := jsonl.Encode(r)
+	if err != nil {
+		return err
+	}
+	if err := k.create(fsys); err != nil {
+		return err
+	}
+	return atomicfile.Write(fsys, k.path(id), nil, copying(io.MultiReader(bytes.NewReader(line), removed)))
 }
 
 func (k keep) create(fsys atomicfile.FS) error {
@@ -84,19 +91,24 @@ func (k keep) drop(fsys atomicfile.FS, id uuid.UUID) {
 	}
 }
 
-// retire empties what was kept for a transaction that has been undone. The file
-// stays, so that an owner who stalled before the undo does not apply it again.
-func (k keep) retire(id uuid.UUID) { _ = os.Truncate(k.path(id), 0) } // the undo itself is done
+// retire drops the bytes kept for a transaction that has been undone in a
+// source. If that was only a copy, the file that was compacted still needs them.
+// A receipt stays, so that an owner who stalled does not apply it again.
+func (k keep) retire(fsys atomicfile.FS, id uuid.UUID, source string) {
+	if r, err := readReceipt(k.path(id)); err == nil && r.Source == source {
+		_ = k.write(fsys, id, receipt{Source: source, Undone: true}, bytes.NewReader(nil)) // the undo itself is done
+	}
+}
 
 func (k keep) retired(id uuid.UUID) bool {
-	info, err := os.Stat(k.path(id))
-	return k != "" && err == nil && info.Size() == 0
+	r, err := readReceipt(k.path(id))
+	return k != "" && err == nil && r.Undone
 }
 
 // load returns the receipt of a transaction and the bytes that it removed.
 func (k keep) load(id uuid.UUID) (receipt, []byte, error) {
 	data, err := os.ReadFile(k.path(id))
-	if k == "" || err != nil {
+	if k == "" || err != nil || k.retired(id) {
 		return receipt{}, nil, diag.New(diag.OriginalMissing, "transaction %s", id)
 	}
 	line, removed, _ := bytes.Cut(data, []byte("\n"))
@@ -127,7 +139,7 @@ func errDamaged() error {
 }
 
 // Purge removes from keepDir what was kept before the given time for the source
-// with the given ID, and returns how many files that was. A zero time or an
+// with the given ID, and returns how many originals that was. A zero time or an
 // empty ID matches all.
 func Purge(keepDir, source string, before time.Time) (removed int, err error) {
 	entries, err := os.ReadDir(keepDir)
@@ -142,13 +154,16 @@ func Purge(keepDir, source string, before time.Time) (removed int, err error) {
 		if info, err := entry.Info(); err != nil || !before.IsZero() && !info.ModTime().Before(before) {
 			continue
 		}
-		if r, _ := readReceipt(path); source != "" && r.Source != source {
+		r, _ := readReceipt(path) // a damaged one is of no source
+		if source != "" && r.Source != source {
 			continue
 		}
 		if err := os.Remove(path); err != nil {
 			return removed, diag.Wrap(err, diag.WriteFailed, "%s", path)
 		}
-		removed++
+		if !r.Undone {
+			removed++
+		}
 	}
 	return removed, nil
 }
