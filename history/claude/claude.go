@@ -37,10 +37,17 @@ type agent struct{}
 
 func (agent) Name() string { return "claude" }
 
-// Recognise takes any kind of record, as a transcript has no header.
+// Recognise takes any kind of record, as a transcript has no header. Other
+// programs note a session's ID too, on a message or beside a list of them.
 func (agent) Recognise(o agentlog.Opening) bool {
-	return o.Has("parentUuid") || o.Has("isSidechain") || o.Text("type") == "file-history-snapshot" ||
-		o.Has("type") && (o.Has("sessionId") || o.Has("leafUuid"))
+	if o.Has("role") || o.Has("messages") {
+		return false
+	}
+	switch o.Text("type") {
+	case "file-history-snapshot", "queue-operation": // a long prompt may come before the session's ID
+		return true
+	}
+	return o.Has("parentUuid") || o.Has("isSidechain") || o.Has("type") && (o.Has("sessionId") || o.Has("leafUuid"))
 }
 
 func (agent) Find(home agentlog.Home) []string {

@@ -16,6 +16,20 @@ import (
 
 const stored = "projects/-app/" + sessionID + ".jsonl"
 
+func TestRecognition(t *testing.T) {
+	long := strings.Repeat("x", 100_000)
+	for first, want := range map[string]bool{
+		`{"type":"queue-operation","content":"` + long + `","sessionId":"s"}`: true,
+		`{"type":"novel","sessionId":"s"}`:                                    true,
+		`{"type":"message","role":"user","content":"hi","sessionId":"s"}`:     false,
+		`{"type":"export","sessionId":"s","messages":[]}`:                     false,
+	} {
+		if opening, err := agentlog.ReadOpening(strings.NewReader(first)); err != nil || Agent.Recognise(opening) != want {
+			t.Errorf("%.70s: want %t, %v", first, want, err)
+		}
+	}
+}
+
 func TestSessionsAreFoundAndDescribed(t *testing.T) {
 	home := logtest.Home(t, root)
 	folder := root.In(home)
