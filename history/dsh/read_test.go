@@ -166,9 +166,9 @@ func TestWholeLinesOfATornFrameAreKept(t *testing.T) {
 func TestTheEndOfAPlainLog(t *testing.T) {
 	s := newScript(0, "")
 	s.chat("q", "a")
-	for _, data := range [][]byte{append(s.plain(), `{"type":"turn/st`...), bytes.TrimSpace(s.plain())} {
+	for _, data := range [][]byte{append(s.plain(), `{"type":"turn/st`...), append(s.plain(), 0, 0, 0), bytes.TrimSpace(s.plain())} {
 		result := logtest.Compact(t, Agent, data, 1)
-		if !bytes.HasPrefix(result, s.plain()) || len(events(t, result)) != len(s.lines)+4 {
+		if !bytes.HasPrefix(result, append(s.plain(), '{')) || len(events(t, result)) != len(s.lines)+4 {
 			t.Errorf("got %s", result)
 		}
 	}

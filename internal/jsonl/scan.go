@@ -135,16 +135,28 @@ func (b *batch[T]) decode(wanted func(int) bool, decode func(Line) T) {
 	b.results = b.results[:0]
 	number, offset := b.number, b.offset
 	for raw := range bytes.Lines(b.bytes) {
-		if record := Trim(raw); len(record) > 0 && wanted(number) {
-			r := result[T]{line: Line{Number: number, Offset: offset}}
-			if r.line.Value, r.err = parse(record); r.err == nil {
-				r.record = decode(r.line)
-			}
-			b.results = append(b.results, r)
+		if wanted(number) {
+			b.decodeLine(Line{Number: number, Offset: offset}, raw, decode)
 		}
 		number++
 		offset += int64(len(raw))
 	}
+}
+
+func (b *batch[T]) decodeLine(line Line, raw []byte, decode func(Line) T) {
+	r := result[T]{line: line}
+	switch record := Trim(raw); {
+	case len(record) > 0:
+		r.line.Value, r.err = parse(record)
+	case bytes.IndexByte(raw, 0) >= 0: // a write of which nothing reached the disk
+		r.err = io.ErrUnexpectedEOF
+	default:
+		return
+	}
+	if r.err == nil {
+		r.record = decode(r.line)
+	}
+	b.results = append(b.results, r)
 }
 
 // Trim drops what an editor adds to a line, and the zeros that a power cut can

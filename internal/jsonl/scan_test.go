@@ -96,3 +96,44 @@ func TestWith(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+// FuzzScan cuts a log that scans at some byte, as a crash would, and adds a record.
+func FuzzScan(f *testing.F) {
+	const log = "\ufeff{\"n\":-1.5e1,\"s\":\"é\\u00e9\\ud83d\\ude00\"}\r\n\n{\"a\":[true,null,{}]}\n\x00\x00\n{}"
+	for cut := range uint(len(log) + 1) {
+		f.Add(log, cut)
+	}
+	f.Add("{}\n[]\n", uint(0))
+	f.Fuzz(func(t *testing.T, text string, cut uint) {
+		scan := func(text string) (records []string, end End, err error) {
+			end, err = Scan(t.Context(), strings.NewReader(text), number, func(line Line, _ int) error {
+				if strings.Count(text[:line.Offset], "\n")+1 != line.Number {
+					t.Errorf("line %d is not at byte %d", line.Number, line.Offset)
+				}
+				records = append(records, string(line.Raw()))
+				return nil
+			})
+			return records, end, err
+		}
+		whole, _, err := scan(text)
+		if err != nil {
+			if diag.CodeOf(err).Class() != diag.ClassInput {
+				t.Fatalf("an error of no input class: %v", err)
+			}
+			return
+		}
+		torn := text[:cut%uint(len(text)+1)]
+		last := strings.TrimPrefix(torn[strings.LastIndexByte(torn, '\n')+1:], "\ufeff")
+		if last = strings.TrimLeft(last, " \t\r\x00"); last != "" && last[0] != '{' {
+			return // no record had begun
+		}
+		kept, end, err := scan(torn)
+		if err != nil || end.Size != int64(len(torn)) || len(kept) > len(whole) || !slices.Equal(kept, whole[:len(kept)]) {
+			t.Fatalf("%q reads as %q, %v", torn, kept, err)
+		}
+		const added = `{"added":1}`
+		if got, _, err := scan(torn + string(end.Next([]byte(added+"\n")))); err != nil || !slices.Equal(got, append(kept, added)) {
+			t.Fatalf("after %q: %q, %v", torn, got, err)
+		}
+	})
+}
