@@ -8,6 +8,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/internal/jsonl"
+	"github.com/compactx/compactx/internal/zframe"
 )
 
 const openingBytes = 64 << 10
@@ -28,6 +29,17 @@ func ReadOpening(r io.Reader) (Opening, error) {
 	return Opening{head.Bytes(), firstMembers(head.Bytes())}, nil
 }
 
+// Inflated returns the opening of what the file holds, if it is in zstd frames,
+// and otherwise o.
+func (o Opening) Inflated() Opening {
+	if !zframe.Starts(bytes.NewReader(o.Bytes)) {
+		return o
+	}
+	head := zframe.Salvage(o.Bytes)
+	head = head[:min(len(head), openingBytes)]
+	return Opening{head, firstMembers(head)}
+}
+
 func firstMembers(head []byte) map[string]string {
 	members := map[string]string{}
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(jsonl.Trim(head)),
@@ -43,7 +55,8 @@ func firstMembers(head []byte) map[string]string {
 		name := token.String()
 		value, err := decoder.ReadValue()
 		text, _ := jsontext.AppendUnquote(nil, value) // empty unless it is a string
-		if members[name] = string(text); err != nil {
+		members[name] = string(text)
+		if err != nil {
 			break
 		}
 	}

@@ -6,19 +6,16 @@
 package codex
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
-	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/zframe"
 )
 
 // Agent is Codex.
@@ -31,41 +28,16 @@ type agent struct{}
 
 func (agent) Name() string { return "codex" }
 
-// Recognise also takes the first layout, so that Read can refuse it by name.
+// Recognise also takes the first layout and a compressed rollout, so that Read
+// can refuse them by name.
 func (agent) Recognise(o agentlog.Opening) bool {
+	o = o.Inflated()
 	return o.Text("type") == "session_meta" ||
 		o.Has("id") && o.Has("timestamp") && o.Has("instructions") && !o.Has("type") && !o.Has("input")
 }
 
-var fileName = regexp.MustCompile(`^rollout-.*-([0-9a-f-]{36})(?:_([0-9a-f-]{36}))?\.jsonl$`)
-
-// named returns the thread that a file is named after, and the file's own ID.
-// They differ after a revert. IDs sort by when they were made.
-func named(path string) (thread, rollout string) {
-	if match := fileName.FindStringSubmatch(filepath.Base(path)); match != nil {
-		return match[1], cmp.Or(match[2], match[1])
-	}
-	return "", ""
-}
-
-func rollouts(folder string) []string {
-	return slices.Concat(agentlog.Glob(folder, "sessions/*/*/*/rollout-*.jsonl"), agentlog.Glob(folder, "archived_sessions/rollout-*.jsonl"))
-}
-
-// current returns the file that each thread goes on in.
-func current(paths []string) map[string]string {
-	files := map[string]string{}
-	for _, path := range paths {
-		thread, rollout := named(path)
-		if _, other := named(files[thread]); other == "" && thread != "" || rollout != thread && (other == thread || rollout > other) {
-			files[thread] = path
-		}
-	}
-	return files
-}
-
 func (agent) Find(home agentlog.Home) []string {
-	paths := agentlog.Glob(root.In(home), "sessions/*/*/*/rollout-*.jsonl")
+	paths := rolloutsIn(root.In(home), "sessions/*/*/*")
 	files := current(paths)
 	return slices.DeleteFunc(paths, func(path string) bool {
 		thread, _ := named(path)
@@ -73,34 +45,12 @@ func (agent) Find(home agentlog.Home) []string {
 	})
 }
 
-// header returns the payload of a rollout's first record, if it has one.
-func header(r io.Reader) jsontree.Value {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(nil, jsonl.MaxLineBytes)
-	for lines.Scan() {
-		if line := jsonl.Trim(lines.Bytes()); len(line) > 0 {
-			first, _ := jsontree.Parse(line)
-			return first.Get("payload")
-		}
-	}
-	return jsontree.Value{}
-}
-
-func headerAt(path string) jsontree.Value {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return jsontree.Value{}
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return jsontree.Value{}
-	}
-	defer f.Close()
-	return header(f)
-}
-
 func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
-	meta := header(f.Reader())
+	meta := header(f.Data, f.Size)
 	info := agentlog.Info{ID: meta.Get("id").Text(), Project: meta.Get("cwd").Text(), Subagent: meta.Get("source", "subagent").Exists()}
+	if zframe.Starts(f.Data) {
+		return info, nil
+	}
 	tail, err := jsonl.Tail(f.Data, f.Size)
 	settled := false
 	for r := range jsonl.Backward(tail) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/internal/logtest"
@@ -60,5 +62,46 @@ func TestResumeNamesTheFolder(t *testing.T) {
 		if got := log.Resume(path); !slices.Equal(got.Args, want) {
 			t.Errorf("%s: %q", path, got)
 		}
+	}
+}
+
+func compress(t *testing.T, data []byte) []byte {
+	encoder, err := zstd.NewWriter(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return encoder.EncodeAll(data, nil)
+}
+
+func TestACompressedRolloutIsListedAndRefusedByName(t *testing.T) {
+	home := logtest.Home(t, root)
+	folder, data := root.In(home), thread(worked()...)
+	f := logtest.Store(t, folder, stored(threadID)+".zst", compress(t, data))
+	if opening, err := agentlog.ReadOpening(f.Reader()); err != nil || !Agent.Recognise(opening) {
+		t.Errorf("not recognised: %v", err)
+	}
+	logtest.Refuses(t, Agent, compress(t, data), diag.InputBinary, "a rollout that Codex has compressed")
+	if info, err := Agent.Peek(t.Context(), f); err != nil || info != (agentlog.Info{ID: threadID, Project: "/app"}) {
+		t.Errorf("%+v, %v", info, err)
+	}
+	if got := Agent.Find(home); !slices.Equal(got, []string{f.Path}) {
+		t.Errorf("found %q", got)
+	}
+	unpacked := logtest.Store(t, folder, stored(threadID), data)
+	if got := Agent.Find(home); !slices.Equal(got, []string{unpacked.Path}) {
+		t.Errorf("once it is unpacked, found %q", got)
+	}
+}
+
+func TestCompressedRolloutsAreStillBasesAndForks(t *testing.T) {
+	folder := root.In(logtest.Home(t, root))
+	base := thread(worked()...)
+	middle := continuing(secondID, threadID, base, user("u2"))
+	logtest.Store(t, folder, stored(threadID)+".zst", compress(t, thread(worked(user("later"))...)))
+	logtest.Store(t, folder, stored(thirdID)+".zst", compress(t, continuing(thirdID, secondID, middle)))
+	log := logtest.Open(t, Agent, logtest.Store(t, folder, stored(secondID), middle))
+	expect(t, "fork", log.History().Messages, work+" | user text:u2")
+	if guard, err := log.Guard(); err != nil || guard.Needed() != int64(len(middle)) {
+		t.Errorf("undo could cut the log from under its fork: %v", err)
 	}
 }

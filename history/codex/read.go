@@ -15,6 +15,7 @@ import (
 	"github.com/compactx/compactx/history/responses"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/zframe"
 )
 
 type log struct {
@@ -41,6 +42,10 @@ func (l *log) Sent() history.History {
 }
 
 func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
+	if zframe.Starts(f.Data) {
+		return nil, diag.New(diag.InputBinary, "a rollout that Codex has compressed").
+			WithHint("Unpack it in its folder with `zstd -d FILE`, then run again. Codex prefers the unpacked file.")
+	}
 	own := new(rollout)
 	if err := own.scan(ctx, f); err != nil {
 		return nil, err

@@ -110,7 +110,8 @@ func (r *rollout) open(f agentlog.File, use func(io.Reader) error) error {
 		return diag.Wrap(err, diag.SourceUnreadable, "%s", r.path)
 	}
 	defer base.Close()
-	if e := diag.Of(use(io.LimitReader(base, r.size))); e != nil {
+	err = linesOf(base, jsonl.MaxBytes, func(lines io.Reader) error { return use(io.LimitReader(lines, r.size)) })
+	if e := diag.Of(err); e != nil {
 		return diag.Wrap(e, e.Code, "%s: %s", r.path, e.Detail)
 	}
 	return nil

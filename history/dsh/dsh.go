@@ -38,9 +38,7 @@ type agent struct{}
 func (agent) Name() string { return "dsh" }
 
 func (agent) Recognise(o agentlog.Opening) bool {
-	if bytes.HasPrefix(o.Bytes, frameMagic) {
-		o, _ = agentlog.ReadOpening(bytes.NewReader(salvage(o.Bytes)))
-	}
+	o = o.Inflated()
 	return o.Text("type") == "session" && o.Has("createdAt")
 }
 

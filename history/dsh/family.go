@@ -69,11 +69,7 @@ func Identify(f agentlog.File) (Session, error) {
 	if !Agent.Recognise(opening) {
 		return Session{}, diag.New(diag.FormatUnknown, "%s does not start as a log of DSH's does", f.Path).WithHint("Restore the log's first line.")
 	}
-	head := opening.Bytes
-	if compressed(f) {
-		head = salvage(head)
-	}
-	first, _, _ := bytes.Cut(jsonl.Trim(head), []byte("\n"))
+	first, _, _ := bytes.Cut(jsonl.Trim(opening.Inflated().Bytes), []byte("\n"))
 	header, err := jsontree.Parse(first)
 	if err != nil {
 		return Session{}, err

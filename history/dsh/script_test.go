@@ -11,6 +11,7 @@ import (
 
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/zframe"
 )
 
 // A script writes a log as DSH would in a given format.
@@ -129,7 +130,7 @@ func (s *script) framed(size int) []byte {
 func events(t testing.TB, data []byte) []jsontree.Value {
 	t.Helper()
 	var err error
-	if bytes.HasPrefix(data, frameMagic) {
+	if bytes.HasPrefix(data, []byte(zframe.Magic)) {
 		d, _ := zstd.NewReader(bytes.NewReader(data))
 		defer d.Close()
 		if data, err = io.ReadAll(d); err != nil {
