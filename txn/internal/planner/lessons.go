@@ -119,6 +119,9 @@ func (p *Planner) Overflowed(job Job, call marker.Call, limit int) {
 	if job.Purpose == marker.PurposeFinal && len(job.Inputs) == 0 {
 		p.divide = true
 	}
+	if job.Purpose == marker.PurposeFinal && job.Cap > p.outputCap() {
+		p.FinalCap = 0 // or the same call would be planned again
+	}
 	if !p.Fold && (job.Cap > p.outputCap() || !p.fits(job)) {
 		return // the next call asks for less, or holds less, as it is
 	}
