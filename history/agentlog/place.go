@@ -39,7 +39,8 @@ func (r Root) Of(path string) string {
 		}
 	}
 	for range r.Depth {
-		if path = filepath.Dir(path); slices.Contains(r.Logs, filepath.Base(path)) {
+		path = filepath.Dir(path)
+		if slices.Contains(r.Logs, filepath.Base(path)) {
 			return filepath.Dir(path)
 		}
 	}

@@ -57,14 +57,18 @@ func outline(line jsonl.Line) *record {
 	case "assistant":
 		r.kind, r.calls, r.reply = reply, blockIDs(m, "tool_use", "id"), m.Get("id").Text()
 	case "attachment":
-		if r.kind = silent; attached(line.Value).Exists() {
+		r.kind = silent
+		if attached(line.Value).Exists() {
 			r.kind = aside
 		}
 	case "system":
-		if r.kind = silent; line.Get("subtype").Is("local_command") {
+		switch line.Get("subtype").Text() {
+		case "local_command":
 			r.kind = prompt
-		} else if line.Get("subtype").Is("compact_boundary") {
+		case "compact_boundary":
 			r.kind, r.cut = boundary, readCut(line.Value)
+		default:
+			r.kind = silent
 		}
 	}
 	if line.Get("isVirtual").IsTrue() && r.kind != boundary || line.Get("isApiErrorMessage").IsTrue() {

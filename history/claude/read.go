@@ -66,7 +66,8 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.subagent = len(main.records) == 0 && len(side.records) > 0; l.subagent {
+	l.subagent = len(main.records) == 0 && len(side.records) > 0
+	if l.subagent {
 		main = side
 	}
 	if len(main.records) == 0 && len(l.end.Torn) > 0 {
@@ -111,7 +112,8 @@ func (g *reading) add(line jsonl.Line, r *record) {
 	}
 	g.window = cmp.Or(refusedAt(line.Value), g.window)
 	if a := line.Get("attachment"); a.Get("type").Is("prompt_snapshot") {
-		if g.prompt = line.Number; a.Get("tools").IsArray() {
+		g.prompt = line.Number
+		if a.Get("tools").IsArray() {
 			g.tools = line.Number
 		}
 	}

@@ -159,7 +159,8 @@ func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.
 	}
 	var replaced []item
 	for _, it := range slices.Backward(l.logged) { // of those that are alike, it is the latest that are kept
-		if visible[it.sum]--; visible[it.sum] < 0 {
+		visible[it.sum]--
+		if visible[it.sum] < 0 {
 			replaced = append(replaced, it)
 		}
 	}

@@ -64,7 +64,7 @@ func TestRawItemsStandInForAnEncryptedSummary(t *testing.T) {
 		"gone":  {thread(seal, user("u2")), sent},
 		"partly gone": {continuing(threadID, secondID, thread(), answer("a0"), seal, user("u2")),
 			"user text:u1 | assistant sealed-summary: | assistant text:a0 | user text:u2"},
-		"too many": {thread(answer(strings.Repeat("a", MaxUnsealedBytes)), seal, user("u2")), sent},
+		"too many": {thread(answer(strings.Repeat("a", maxUnsealedBytes)), seal, user("u2")), sent},
 	} {
 		log := logtest.Read(t, Agent, c.data)
 		expect(t, name, log.History().Messages, c.want)

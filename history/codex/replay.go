@@ -3,8 +3,8 @@ package codex
 import "slices"
 
 const (
-	// MaxUnsealedBytes bounds the raw items that stand in for encrypted summaries.
-	MaxUnsealedBytes = 32 << 20
+	// maxUnsealedBytes bounds the raw items that stand in for encrypted summaries.
+	maxUnsealedBytes = 32 << 20
 	// earlyPromptBytes is about the 20,000 tokens of prompts that Codex keeps
 	// before a summary that has no replacement history.
 	earlyPromptBytes = 80_000
@@ -91,7 +91,7 @@ func (s *state) unseal(items []item) []item {
 		size, worked, known[it.sum] = size+it.size, worked || it.class == produced, true
 	}
 	// A summary that we kept in a tail stands for no more than it did before.
-	if at < 0 || items[0].ours || !worked || size > MaxUnsealedBytes {
+	if at < 0 || items[0].ours || !worked || size > maxUnsealedBytes {
 		return slices.Clone(items)
 	}
 	// A kept prompt that the log lacks is an old one, or a shortened copy. Put

@@ -79,7 +79,8 @@ func outline(line jsonl.Line) (e event) {
 func (e *event) outlineItems(line jsonl.Line) {
 	for i, v := range itemsOf(line.Value) {
 		it, err := outlineItem(line.Number, i, v)
-		if e.items = append(e.items, it); err != nil {
+		e.items = append(e.items, it)
+		if err != nil {
 			e.err = line.Malformed("an item without its type, role or content")
 		}
 	}
@@ -119,7 +120,8 @@ func (r *rollout) open(f agentlog.File, use func(io.Reader) error) error {
 
 func (r *rollout) scan(ctx context.Context, f agentlog.File) error {
 	return r.open(f, func(data io.Reader) (err error) {
-		if r.end, err = jsonl.Scan(ctx, data, outline, r.add); err == nil && !r.meta.Exists() {
+		r.end, err = jsonl.Scan(ctx, data, outline, r.add)
+		if err == nil && !r.meta.Exists() {
 			err = diag.New(diag.InputMalformed, "line 1: the header is cut short")
 		}
 		return err

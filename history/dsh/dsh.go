@@ -109,7 +109,8 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 		}
 		break
 	}
-	if info.Window = cmp.Or(refused, window(tail, info.Model), window(head, info.Model)); info.Window == 0 {
+	info.Window = cmp.Or(refused, window(tail, info.Model), window(head, info.Model))
+	if info.Window == 0 {
 		info.Tokens = 0 // the window may be given in between
 	}
 	return info, nil

@@ -66,7 +66,8 @@ func ends(f agentlog.File) (head, tail []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if tail, err = jsonl.Tail(f.Data, f.Size); err != nil || !zframe.Starts(f.Data) {
+	tail, err = jsonl.Tail(f.Data, f.Size)
+	if err != nil || !zframe.Starts(f.Data) {
 		return opening.Bytes, tail, err
 	}
 	head = zframe.Salvage(opening.Bytes)

@@ -5,43 +5,18 @@ import (
 	"context"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
-	"github.com/compactx/compactx/internal/overflow"
 )
 
 const (
 	treeVersion   = 2 // before it, entries have no IDs and each follows the last
 	latestVersion = 3
 )
-
-// A kind is what an entry means for the history.
-type kind uint8
-
-const (
-	silent     kind = iota // it is never sent
-	spoken                 // it is a message
-	prompt                 // it sets or changes the system prompt
-	compaction             // it stands for the entries before its target
-	edit                   // it changes or hides its target
-)
-
-// An entry is a line without its content.
-type entry struct {
-	line       int
-	kind       kind
-	id, parent string
-	target     string
-	original   string // the entry that this is our copy of
-	model      string
-	refused    int   // the window that a provider named in refusing that model
-	replied    int64 // the time of an assistant's message, in milliseconds
-}
 
 type log struct {
 	version int
@@ -69,60 +44,6 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 		return nil, err
 	}
 	return l, l.readMessages(ctx, f)
-}
-
-func outline(line jsonl.Line) entry {
-	e := entry{
-		line: line.Number, id: line.Get("id").Text(), parent: line.Get("parentId").Text(),
-		original: line.Get(originalMember).Text(),
-	}
-	switch m := line.Get("message"); line.Get("type").Text() {
-	case "compaction":
-		e.kind, e.target = compaction, line.Get("firstKeptEntryId").Text()
-	case "context_edit":
-		e.kind, e.target = edit, line.Get("targetId").Text()
-	case "model_change":
-		e.model = line.Get("modelId").Text()
-	case "message":
-		if m.Get("role").Is("system") {
-			e.kind = prompt
-		} else if m.Get("role").Is("assistant") {
-			e.model, e.replied = m.Get("model").Text(), int64(jsonl.Int(m.Get("timestamp")))
-			e.refused = refusedAt(m)
-		}
-	}
-	if sent(line.Value) {
-		e.kind = spoken
-	}
-	return e
-}
-
-// refusedAt returns the window that a provider named in the error that a reply ended with.
-func refusedAt(reply jsontree.Value) int {
-	if words := reply.Get("errorMessage"); words.Exists() {
-		return overflow.Window(words.Text())
-	}
-	return 0
-}
-
-// sent reports whether pi sends an entry as a message.
-func sent(e jsontree.Value) bool {
-	switch e.Get("type").Text() {
-	case "custom_message":
-		return true
-	case "branch_summary":
-		return e.Get("summary").Text() != ""
-	case "message":
-		switch m := e.Get("message"); m.Get("role").Text() {
-		case "user", "toolResult", "custom", "hookMessage":
-			return true
-		case "assistant":
-			return !m.Get("stopReason").Is("error") && !m.Get("stopReason").Is("aborted")
-		case "bashExecution":
-			return !m.Get("excludeFromContext").IsTrue()
-		}
-	}
-	return false
 }
 
 func (l *log) add(line jsonl.Line, e entry) error {
@@ -168,10 +89,12 @@ func (l *log) findPath() error {
 	}
 	for found := true; found; {
 		e := l.entries[at]
-		if l.path = append(l.path, e); len(l.path) > len(l.entries) {
+		l.path = append(l.path, e)
+		if len(l.path) > len(l.entries) {
 			return diag.New(diag.InputMalformed, "line %d: an entry that is its own ancestor", e.line)
 		}
-		if at, found = byID[e.parent]; !found && e.parent != "" && len(l.end.Torn) > 0 && l.end.Torn[0].Number < e.line {
+		at, found = byID[e.parent]
+		if !found && e.parent != "" && len(l.end.Torn) > 0 && l.end.Torn[0].Number < e.line {
 			return diag.New(diag.InputMalformed, "line %d is cut short, and line %d has lost its parent", l.end.Torn[0].Number, e.line)
 		}
 	}
@@ -188,15 +111,16 @@ func (l *log) findPath() error {
 // cut returns where on the path the last compaction is, or -1, and where the
 // entries that are still sent begin.
 func (l *log) cut() (last, kept int) {
-	for last = len(l.path) - 1; last >= 0; last-- {
-		if c := l.path[last]; c.kind == compaction {
-			if kept = slices.IndexFunc(l.path[:last], func(e entry) bool { return e.id == c.target }); kept < 0 {
-				kept = last
-			}
-			break
+	for last, c := range slices.Backward(l.path) {
+		if c.kind != compaction {
+			continue
 		}
+		if kept := slices.IndexFunc(l.path[:last], func(e entry) bool { return e.id == c.target }); kept >= 0 {
+			return last, kept
+		}
+		return last, last
 	}
-	return last, kept
+	return -1, 0
 }
 
 // edits returns the content that later entries give to earlier ones, by their
@@ -291,14 +215,4 @@ func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.
 		}
 		return nil
 	})
-}
-
-// after returns now, or the earliest time that is later than every reply. pi
-// takes the usage of a reply that is not older than a compaction for current.
-func (l *log) after(now time.Time) time.Time {
-	ms := now.UnixMilli()
-	for _, e := range l.path {
-		ms = max(ms, e.replied+1)
-	}
-	return time.UnixMilli(ms)
 }

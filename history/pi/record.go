@@ -54,7 +54,8 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 		Summary:   r.Checkpoint, TokensBefore: r.TokensBefore, FromHook: true,
 	}
 	c.Details.Transaction = r.ID
-	if c.FirstKeptID = c.ID; len(tail) > 0 && !copied {
+	c.FirstKeptID = c.ID
+	if len(tail) > 0 && !copied {
 		c.FirstKeptID = tail[0].id
 	}
 	if l.version < treeVersion {
@@ -76,7 +77,8 @@ func (l *log) ids() func() string {
 	}
 	index := len(l.entries) - 1
 	return func() (id string) {
-		if index++; l.version < treeVersion {
+		index++
+		if l.version < treeVersion {
 			return strconv.Itoa(index)
 		}
 		for id == "" || taken[id] {
@@ -105,7 +107,8 @@ func (l *log) appendCopies(ctx context.Context, f agentlog.File, records []byte,
 			continue
 		}
 		changes[originalMember] = jsonl.String(e.id)
-		if id := newID(); l.version >= treeVersion {
+		if l.version >= treeVersion {
+			id := newID()
 			changes["id"], changes["parentId"], parent = jsonl.String(id), jsonl.String(parent), id
 		}
 		records = append(append(records, jsonl.With(originals[e.line], changes)...), '\n')
@@ -137,4 +140,14 @@ func unbind(e, edited jsontree.Value) (changes map[string][]byte, empty bool) {
 		changes = map[string][]byte{"message": jsonl.With(m, changes)}
 	}
 	return changes, empty
+}
+
+// after returns now, or the earliest time that is later than every reply. pi
+// takes the usage of a reply that is not older than a compaction for current.
+func (l *log) after(now time.Time) time.Time {
+	ms := now.UnixMilli()
+	for _, e := range l.path {
+		ms = max(ms, e.replied+1)
+	}
+	return time.UnixMilli(ms)
 }

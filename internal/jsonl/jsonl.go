@@ -16,12 +16,12 @@ import (
 	"github.com/compactx/compactx/internal/jsontree"
 )
 
-// TailBytes is how much of the end of a log [Tail] reads.
-const TailBytes = 64 << 10
+// tailBytes is how much of the end of a log [Tail] reads.
+const tailBytes = 64 << 10
 
-// Tail returns the last [TailBytes] of the size bytes that r holds.
+// Tail returns the last 64 KiB of the size bytes that r holds.
 func Tail(r io.ReaderAt, size int64) ([]byte, error) {
-	tail := make([]byte, min(size, TailBytes))
+	tail := make([]byte, min(size, tailBytes))
 	if n, err := r.ReadAt(tail, size-int64(len(tail))); n < len(tail) {
 		return nil, diag.Wrap(err, diag.SourceUnreadable, "")
 	}

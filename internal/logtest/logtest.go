@@ -86,7 +86,8 @@ func Outline(messages []history.Message) []string {
 	for i, m := range messages {
 		lines[i] = string(m.Role)
 		for _, p := range m.Parts {
-			if lines[i] += " " + string(p.Kind); p.Kind != history.Checkpoint {
+			lines[i] += " " + string(p.Kind)
+			if p.Kind != history.Checkpoint {
 				lines[i] += fmt.Sprintf(":%s", p.Text)
 			}
 		}

@@ -4,12 +4,10 @@ import (
 	"context"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/errors"
 	"github.com/shirou/gopsutil/v4/process"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history/agentlog"
@@ -63,9 +61,11 @@ func (s *Source) claim(ctx context.Context, c *content) error {
 		return err
 	}
 	if guard.Lock != "" && s.unlock == nil {
-		if s.unlock, err = atomicfile.TryLock(guard.Lock); errors.Is(err, atomicfile.ErrLocked) {
+		s.unlock, err = atomicfile.TryLock(guard.Lock)
+		if errors.Is(err, atomicfile.ErrLocked) {
 			return diag.New(diag.SessionOpen, "%s is locked", guard.Lock)
-		} else if err != nil {
+		}
+		if err != nil {
 			return diag.Wrap(err, diag.WriteFailed, "%s", guard.Lock)
 		}
 	}
@@ -106,22 +106,4 @@ func noneRuns(ctx context.Context, agent string, runs func(args []string) bool) 
 		}
 	}
 	return nil
-}
-
-// shell writes a command for a person to paste. Its words come from a log, so
-// each is quoted.
-func shell(command agentlog.Command) string {
-	line := quote(command.Args...)
-	if command.Dir == "" || line == "" {
-		return line
-	}
-	return quote("cd", command.Dir) + " && " + line
-}
-
-func quote(args ...string) string {
-	words := make([]string, len(args))
-	for i, arg := range args {
-		words[i], _ = syntax.Quote(strings.ReplaceAll(arg, "\x00", ""), syntax.LangBash) // which can quote all else
-	}
-	return strings.Join(words, " ")
 }

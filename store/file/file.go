@@ -68,7 +68,8 @@ func Open(path string, opts Options) (*Source, error) {
 			return nil, err
 		}
 	}
-	if s.id = s.target; s.id == "" {
+	s.id = s.target
+	if s.id == "" {
 		s.id, err = in.digest()
 	}
 	return s, err
@@ -99,7 +100,8 @@ func (s *Source) Sent(ctx context.Context) (sent history.History, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err = s.read(ctx, func(_ *opened, c *content) error {
-		if sent = c.history; c.log != nil {
+		sent = c.history
+		if c.log != nil {
 			sent = agentlog.Sent(c.log)
 		}
 		return nil
@@ -116,17 +118,6 @@ func (s *Source) Kind() string {
 		return ""
 	}
 	return s.last.kind
-}
-
-// Resume returns the shell command that carries on the session that Apply
-// writes. It is empty unless the file has been read and is an agent's log.
-func (s *Source) Resume() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.last == nil || s.last.log == nil || s.target == "" {
-		return ""
-	}
-	return shell(s.last.log.Resume(s.target))
 }
 
 // Close releases the agent's lock, if [Source.Claim] took it.
