@@ -12,6 +12,7 @@ import (
 func TestAccept(t *testing.T) {
 	const (
 		user     = `{"role":"user","content":"go"}`
+		system   = `{"role":"system","content":"mind"}`
 		chatCall = `{"role":"assistant","tool_calls":[{"id":"a","function":{"name":"run","arguments":"{}"}}]}`
 		chatDone = `{"role":"tool","tool_call_id":"a","content":"ok"}`
 		thought  = `{"type":"reasoning","id":"rs_1","summary":[]}`
@@ -46,6 +47,12 @@ func TestAccept(t *testing.T) {
 		{"anthropic", []string{toolDone}, "unexpected `tool_use_id`"},
 		{"anthropic", []string{user, `{"role":"assistant","content":[]}`}, "non-empty"},
 		{"anthropic", []string{user, chatDone}, "role"},
+		{"anthropic", []string{user, system, system, toolUse, toolDone, system}, ""},
+		{"anthropic", []string{`{"role":"system","content":[],"output_config":{"effort":"low"}}`, user}, ""},
+		{"anthropic", []string{system, user}, "must follow"},
+		{"anthropic", []string{user, `{"role":"assistant","content":"yes"}`, system}, "must follow"},
+		{"anthropic", []string{user, system, user}, "must precede"},
+		{"anthropic", []string{user, toolUse, user, system, toolUse}, "immediately after"},
 		{"anthropic", []string{long}, "prompt is too long"},
 	} {
 		for _, history := range []string{"[" + strings.Join(tc.messages, ",") + "]", strings.Join(tc.messages, "\n")} {

@@ -111,7 +111,7 @@ func (r Reply) chat(streamUsage bool) rendering {
 		"prompt_tokens_details": object{"cached_tokens": r.CachedTokens},
 	}
 	chunk := func(delta object, reason any) object {
-		return object{"object": "chat.completion.chunk", "choices": []object{{"index": 0, "delta": delta, "finish_reason": reason}}}
+		return object{"id": "chatcmpl_mock", "object": "chat.completion.chunk", "choices": []object{{"index": 0, "delta": delta, "finish_reason": reason}}}
 	}
 	message, last := object{"role": "assistant", "content": r.Text}, object{}
 	if r.Finish == ToolCall {
@@ -119,12 +119,12 @@ func (r Reply) chat(streamUsage bool) rendering {
 		message["tool_calls"], last["tool_calls"] = calls, calls
 	}
 	out := rendering{
-		whole:   object{"object": "chat.completion", "choices": []object{{"index": 0, "message": message, "finish_reason": reason}}, "usage": usage},
+		whole:   object{"id": "chatcmpl_mock", "object": "chat.completion", "choices": []object{{"index": 0, "message": message, "finish_reason": reason}}, "usage": usage},
 		opening: append([]object{chunk(object{"role": "assistant"}, nil)}, r.deltas(func(piece string) object { return chunk(object{"content": piece}, nil) })...),
 		closing: []object{chunk(last, reason)},
 	}
 	if streamUsage {
-		out.closing = append(out.closing, object{"object": "chat.completion.chunk", "choices": []object{}, "usage": usage})
+		out.closing = append(out.closing, object{"id": "chatcmpl_mock", "object": "chat.completion.chunk", "choices": []object{}, "usage": usage})
 	}
 	return out
 }

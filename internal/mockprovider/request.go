@@ -26,6 +26,10 @@ type body struct {
 	MaxCompletionTokens int `json:"max_completion_tokens"`
 	MaxOutputTokens     int `json:"max_output_tokens"`
 
+	Thinking struct {
+		Budget int `json:"budget_tokens"`
+	} `json:"thinking"`
+
 	Tools      []jsontext.Value `json:"tools"`
 	ToolChoice jsontext.Value   `json:"tool_choice"`
 
@@ -57,6 +61,8 @@ type node struct {
 	CallID     string         `json:"call_id"`
 	ToolCallID string         `json:"tool_call_id"`
 	ToolUseID  string         `json:"tool_use_id"`
+
+	OutputConfig jsontext.Value `json:"output_config"`
 
 	bare bool // it was written as a string
 }

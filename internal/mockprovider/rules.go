@@ -2,6 +2,7 @@ package mockprovider
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -105,16 +106,46 @@ func checkMessages(b body) *Refusal {
 	if len(b.Messages) == 0 {
 		return invalid("messages: at least one message is required")
 	}
+	if b.MaxTokens > 0 && b.Thinking.Budget >= b.MaxTokens {
+		return invalid("`max_tokens` must be greater than `thinking.budget_tokens`")
+	}
+	return cmp.Or(checkSystemTurns(b.Messages), checkTurns(b.Messages), checkSignatures(b))
+}
+
+// isSetting reports whether a system message only changes a setting, which it may do anywhere.
+func (m node) isSetting() bool {
+	return m.Role == "system" && len(m.Content) == 0 && m.OutputConfig != nil
+}
+
+// checkSystemTurns allows system messages where recent Claude models do: after
+// a user's turn, and before the assistant's.
+func checkSystemTurns(messages []node) *Refusal {
+	previous := ""
+	for i, m := range messages {
+		switch {
+		case m.isSetting():
+			continue
+		case m.Role == "system" && previous != "user" && previous != "system":
+			return invalid("messages.%d: role 'system' must follow a 'user' message", i)
+		case m.Role == "user" && previous == "system":
+			return invalid("messages.%d: role 'system' must precede an 'assistant' message or end the array", i-1)
+		}
+		previous = m.Role
+	}
+	return nil
+}
+
+func checkTurns(messages []node) *Refusal {
 	var due pending
-	for i, m := range b.Messages {
-		if r := checkMessage(Anthropic, i, m, "user", "assistant"); r != nil {
+	for i, m := range messages {
+		if r := checkMessage(Anthropic, i, m, "user", "assistant", "system"); r != nil {
 			return r
 		}
-		if len(m.Content) == 0 {
+		if len(m.Content) == 0 && !m.isSetting() {
 			return invalid("messages.%d: all messages must have non-empty content", i)
 		}
 		// Neighbouring messages of one role are one turn.
-		if i > 0 && m.Role == "assistant" && b.Messages[i-1].Role == "user" && len(due) > 0 {
+		if i > 0 && m.Role == "assistant" && messages[i-1].Role != "assistant" && len(due) > 0 {
 			break
 		}
 		for _, block := range m.Content {
@@ -135,7 +166,10 @@ func checkMessages(b body) *Refusal {
 	if len(due) > 0 {
 		return unanswered(due)
 	}
-	var refusal *Refusal
+	return nil
+}
+
+func checkSignatures(b body) (refusal *Refusal) {
 	b.thinking(func(block node, signature string) {
 		if block.Signature == "" || block.Signature == Unsigned {
 			refusal = invalid("Invalid `signature` in `thinking` block")
