@@ -36,6 +36,17 @@ var known = wordings(
 	// Ollama.
 	`prompt is longer than the context length`,
 	`input length exceeds the context length`,
+	// Bedrock, xAI, Mistral, Kimi, MiniMax, LM Studio and Groq.
+	`input is too long for requested model`,
+	`maximum prompt length is LIMIT`,
+	`too large for model with LIMIT maximum context length`,
+	`exceeded model token limit(?:: LIMIT)?`,
+	`context window exceeds limit`,
+	`greater than the context length`,
+	`reduce the length of the messages`,
+	// Relays, in their own words.
+	`exceeds (?:the )?(?:model's )?maximum context length(?: (?:of |\()LIMIT)?`,
+	`context[ _](?:length|window)[ _]exceeded`,
 )
 
 func wordings(patterns ...string) []*regexp.Regexp {

@@ -38,6 +38,15 @@ func TestOverflowWordings(t *testing.T) {
 		{"older vLLM", maximum + "you requested 500 output tokens and your prompt contains 9000 input tokens.", 8000, 9000},
 		{"llama.cpp", "request (9000 tokens) exceeds the available context size (8000 tokens), try increasing it", 8000, 9000},
 		{"Ollama", "the prompt is longer than the context length currently available to the model", 0, 0},
+		{"Bedrock", "Input is too long for requested model.", 0, 0},
+		{"xAI", "This model's maximum prompt length is 8000 but the request contains 9000 tokens.", 8000, 0},
+		{"Mistral", "Prompt contains 9000 tokens, too large for model with 8000 maximum context length", 8000, 0},
+		{"Groq", "Please reduce the length of the messages or completion.", 0, 0},
+		{"Kimi", "Your request exceeded model token limit: 8000", 8000, 0},
+		{"MiniMax", "invalid params, context window exceeds limit", 0, 0},
+		{"LM Studio", "The number of tokens to keep from the initial prompt is greater than the context length", 0, 0},
+		{"a relay", "Input length (9000) exceeds model's maximum context length (8000).", 8000, 0},
+		{"a relay that words the code", "Context length exceeded", 0, 0},
 		{"tokens a minute", "Request too large for m in organization o on tokens per min (TPM): Limit 8000, Requested 9500.", 8000, 0},
 	} {
 		escaped := strings.ReplaceAll(saying(tc.message), ">", `\u003e`)

@@ -25,6 +25,7 @@ const (
 	chatText      = `{"choices":[{"delta":{"content":"hi","reasoning_content":"hm"}}]}`
 	chatStop      = `{"choices":[{"delta":{},"finish_reason":"stop"}]}`
 	responsesText = `{"type":"response.output_text.delta","delta":"hi"}`
+	responsesItem = `{"type":"response.output_item.done","item":{"status":"completed","content":[{"type":"output_text","text":"hi"}]}}`
 	messagesText  = `{"type":"content_block_delta","delta":{"type":"text_delta","text":"hi"}}`
 )
 
@@ -54,6 +55,12 @@ func TestFinishes(t *testing.T) {
 		{Chat, stream(chatText, `{"choices":[{"delta":{"tool_calls":[],"refusal":null}}],"error":null}`, chatStop), marker.FinishStop},
 		{Chat, "\n \n" + `{"choices":[{"message":{"content":[{"type":"text","text":"hi"}]},"finish_reason":"stop"}]}`, marker.FinishStop},
 		{Responses, stream(responsesText, completed(`"output":[]`)), marker.FinishStop},
+		{Responses, stream(responsesItem, completed(`"output":[]`)), marker.FinishStop},
+		{Responses, stream(responsesText, responsesItem, completed("")), marker.FinishStop},
+		{Responses, stream(strings.Replace(responsesItem, "hi", "h", 1), strings.Replace(responsesItem, "hi", "i", 1), completed("")), marker.FinishStop},
+		{Responses, stream(responsesItem), ""},
+		{Responses, stream(responsesText, strings.Replace(responsesItem, "completed", "incomplete", 1), completed("")), marker.FinishLength},
+		{Responses, stream(responsesText, `{"type":"response.output_item.done","item":{"type":"function_call"}}`, completed("")), marker.FinishToolCall},
 		{Responses, stream(responsesText, completed(`"status":"incomplete"`)), marker.FinishLength},
 		{Responses, stream(responsesText, completed(`"status":"cancelled"`)), marker.FinishUnknown},
 		{Responses, stream(responsesText, completed(`"output":[{"type":"message","status":"incomplete"}]`)), marker.FinishLength},

@@ -42,8 +42,10 @@ func absorbResponses(c *collector, v jsontree.Value) bool {
 		c.called = c.called || isCall(v.Get("item"))
 	case "response.output_item.done":
 		// It repeats its deltas, but some servers send none, and no output at the end.
-		if len(c.text) == c.itemStart {
-			responseItem(c, v.Get("item"))
+		streamed := len(c.text)
+		responseItem(c, v.Get("item"))
+		if streamed > c.itemStart {
+			c.text = c.text[:streamed]
 		}
 		c.itemStart = len(c.text)
 	case "response.completed":
