@@ -27,53 +27,77 @@ type Model struct {
 // Lookup finds a model in the catalogue that is compiled in, Charm's catwalk.
 // The name may have or lack a date, as in claude-haiku-4-5-20251001. Where
 // several providers list a model, its maker's figures count, or else those
-// with the smallest window.
+// with the smallest window. A name that only one reseller lists is not found,
+// as it may stand for another model there.
 func Lookup(name string) (Model, bool) { return lookup(wire.Target{Model: name}) }
 
 var catalogue = sync.OnceValue(embedded.GetAll)
 
+// makers are the providers that make models, and the clouds that serve them unchanged.
 var makers = []catwalk.InferenceProvider{
 	catwalk.InferenceProviderOpenAI, catwalk.InferenceProviderAnthropic, catwalk.InferenceProviderGemini,
-	catwalk.InferenceProviderDeepSeek, catwalk.InferenceProviderXAI,
+	catwalk.InferenceProviderDeepSeek, catwalk.InferenceProviderXAI, catwalk.InferenceProviderZAI,
+	catwalk.InferenceProviderMoonshot, catwalk.InferenceProviderMiniMax,
+	catwalk.InferenceProviderAzure, catwalk.InferenceProviderBedrock, catwalk.InferenceProviderVertexAI,
+}
+
+// A standing ranks a provider's listing. The lowest wins.
+type standing int
+
+const (
+	host standing = iota // it serves the target
+	maker
+	reseller
+)
+
+func standingOf(p catwalk.Provider, t wire.Target) standing {
+	if u, err := url.Parse(p.APIEndpoint); err == nil && u.Host != "" && t.In(u.Hostname()) {
+		return host
+	}
+	if slices.Contains(makers, p.ID) {
+		return maker
+	}
+	return reseller
+}
+
+// A listing is what one provider says of a model.
+type listing struct {
+	Model
+	provider catwalk.InferenceProvider
+	standing standing
+	inexact  int // 1 if its name has another date
 }
 
 // lookup is Lookup with a preference for the provider at the target's host.
 func lookup(t wire.Target) (Model, bool) {
-	type listing struct {
-		Model
-		rank int
+	listings := listingsOf(t)
+	if len(listings) == 0 {
+		return Model{}, false
 	}
-	var listings []listing
+	best := slices.MinFunc(listings, func(a, b listing) int {
+		return cmp.Or(cmp.Compare(a.standing, b.standing), cmp.Compare(a.inexact, b.inexact), cmp.Compare(a.Window, b.Window))
+	})
+	if best.standing == reseller && !slices.ContainsFunc(listings, func(l listing) bool { return l.provider != best.provider }) {
+		return Model{}, false
+	}
+	return best.Model, true
+}
+
+func listingsOf(t wire.Target) (listings []listing) {
 	wanted := undated(t.Model)
 	for _, p := range catalogue() {
 		for _, m := range p.Models {
 			if m.ContextWindow <= 0 || !strings.EqualFold(undated(m.ID), wanted) {
 				continue
 			}
-			rank := 2 * distance(p, t)
+			l := listing{Model: listed(p, m), provider: p.ID, standing: standingOf(p, t)}
 			if !strings.EqualFold(m.ID, t.Model) {
-				rank++
+				l.inexact = 1
 			}
-			listings = append(listings, listing{listed(p, m), rank})
+			listings = append(listings, l)
 		}
 	}
-	if len(listings) == 0 {
-		return Model{}, false
-	}
-	return slices.MinFunc(listings, func(a, b listing) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.Window, b.Window))
-	}).Model, true
-}
-
-// distance is 0 for the target's own provider, 1 for a maker and 2 for any other.
-func distance(p catwalk.Provider, t wire.Target) int {
-	if u, err := url.Parse(p.APIEndpoint); err == nil && u.Host != "" && t.In(u.Hostname()) {
-		return 0
-	}
-	if slices.Contains(makers, p.ID) {
-		return 1
-	}
-	return 2
+	return listings
 }
 
 var date = regexp.MustCompile(`-(20\d{6}|20\d\d-\d\d-\d\d)$`)

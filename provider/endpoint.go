@@ -33,7 +33,7 @@ type endpoint struct {
 
 // credential matches the headers that say who pays. Others, such as a
 // request's ID, would keep a summary from ever being reused.
-var credential = regexp.MustCompile(`(?i)auth|key|token|secret|cookie|account|organization|project|workspace|tenant`)
+var credential = regexp.MustCompile(`(?i)auth|key|token|secret|password|credential|jwt|cookie|account|organization|project|workspace|tenant`)
 
 func (e *endpoint) account() string {
 	fields := []string{strings.TrimRight(e.base.String(), "/")}

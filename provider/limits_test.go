@@ -74,7 +74,13 @@ func TestLookup(t *testing.T) {
 	if !ok || m.Window != 200_000 || !m.Images || m.Price == nil || m.Price.Input >= m.Price.Output {
 		t.Errorf("%+v, %t", m, ok)
 	}
-	for _, name := range []string{"", "claude", "gpt-4o-custom"} {
+	if m, _ := provider.Lookup("gpt-oss-120b"); m.Window != 128_000 {
+		t.Errorf("of several resellers' windows, %d is not the smallest", m.Window)
+	}
+	if s := connect(t, provider.Config{Protocol: provider.OpenAI, BaseURL: "https://api.githubcopilot.com", Model: "gpt-4", Offline: true}); s.Route().Limits.Window != 32_768 {
+		t.Errorf("at the one reseller that lists it: %+v", s.Route().Limits)
+	}
+	for _, name := range []string{"", "claude", "gpt-4o-custom", "gpt-4", "auto"} {
 		if _, ok := provider.Lookup(name); ok {
 			t.Errorf("found %q", name)
 		}
