@@ -31,7 +31,10 @@ request that is too large for one call: that is summarised in segments, with the
 agent's own model and credentials, and answered in the form that the agent expects.
 
 It knows the compactions of DSH, Claude Code, Codex and pi. Any other client marks
-its own with the header "X-Compactx: compact".`,
+its own with the header "X-Compactx: compact".
+
+Its health check is ` + proxy.HealthPath + `, and its Prometheus metrics are at
+` + proxy.MetricsPath + `. Every other path, such as /healthz or /metrics, is the provider's.`,
 		Example: `  compactx proxy --upstream https://api.anthropic.com
   ANTHROPIC_BASE_URL=http://127.0.0.1:8787 claude`,
 		Args: checked(cobra.NoArgs),
@@ -76,7 +79,9 @@ func (a *app) proxy(cmd *cobra.Command, f *proxyFlags) error {
 	if err != nil {
 		return err
 	}
-	log.InfoContext(ctx, "listening", "url", "http://"+listener.Addr().String())
+	url := "http://" + listener.Addr().String()
+	log.InfoContext(ctx, "listening", "url", url)
+	log.InfoContext(ctx, "the proxy's own paths; /healthz and /metrics go upstream", "health", url+proxy.HealthPath, "metrics", url+proxy.MetricsPath)
 	log.InfoContext(ctx, "the journal keeps summaries until you run `compactx purge --older-than 7d` or the like")
 	if addr, ok := listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() {
 		log.WarnContext(ctx, "other machines can reach the proxy, and their keys and histories come unencrypted")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -80,6 +81,16 @@ func TestAFailureAfterTheKeepAliveHasBegun(t *testing.T) {
 	})
 }
 
+func TestHintsNameOnlyWhatAProxyHas(t *testing.T) {
+	for _, status := range []int{http.StatusFound, http.StatusBadRequest, http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusNotFound} {
+		r := start(t, setup{config: forced(window), relay: refusing(0, status, "")})
+		a := r.send(compaction(mockprovider.OpenAI, large))
+		if said := a.body + r.log.String(); a.err == nil || regexp.MustCompile(`--(base-url|provider|model)|_API_KEY`).MatchString(said) {
+			t.Errorf("after a %d: %s", status, a.body)
+		}
+	}
+}
+
 func TestCodexIsToldNotToRetryWhatCannotSucceed(t *testing.T) {
 	r := start(t, setup{config: proxy.Config{Options: txn.Options{MaxCalls: 1}}, relay: unlisted})
 	a := r.send(agents["codex"](mockprovider.Responses, large, instruction))
@@ -152,7 +163,7 @@ func TestTheSameRequestWaitsForTheFirstAndReusesIt(t *testing.T) {
 func TestOneAccountsSummariesNeverServeAnother(t *testing.T) {
 	r, q := start(t, setup{}), compaction(mockprovider.Anthropic, large)
 	each := segmentsOf(t, proxy.Config{}, q)
-	for i, q := range []request{q, q.with("Authorization", "Bearer other"), q.with("X-Api-Key", "third"), q.with("Openai-Project", "fourth")} {
+	for i, q := range []request{q, q.with("Authorization", "Bearer other"), q.with("X-Api-Key", "third"), q.with("Openai-Project", "fourth"), q.with("Cf-Access-Jwt-Assertion", "fifth")} {
 		r.send(q).summarised(t, q)
 		r.send(q.with("X-Request-Id", "again")).summarised(t, q)
 		if got := len(r.calls(marker.PurposeSegment)); got != (i+1)*each {

@@ -1,10 +1,7 @@
 package proxy
 
 import (
-	"bytes"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/compactx/compactx/diag"
@@ -12,7 +9,6 @@ import (
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/document"
 	"github.com/compactx/compactx/internal/jsontree"
-	"github.com/compactx/compactx/txn"
 )
 
 const (
@@ -25,15 +21,10 @@ const (
 
 	// uploadField is DSH's copy of its session log, which no model reads.
 	uploadField = "dsh_session_log"
-
-	notesRequest = "This conversation is too long to read at once. Set down notes on each of its parts, in order, to stand in for it."
 )
 
 // capFields name the output cap, in one protocol or another.
 var capFields = []string{"max_completion_tokens", "max_tokens", "max_output_tokens"}
-
-// toolFields offer tools, which a summary has no use for.
-var toolFields = []string{"tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"}
 
 // A compaction is an agent's request for a summary, taken apart.
 type compaction struct {
@@ -68,8 +59,14 @@ func newCompaction(x *exchange, agent agent, body jsontree.Value) (*compaction, 
 func (c *compaction) separate() error {
 	items := itemsOf(c.json)
 	last := lastTurn(items)
+	if last < 0 {
+		return nil
+	}
+	if c.agent == other {
+		last = len(items) - 1 // it may give its instruction as the system
+	}
 	at := last - (len(items) - len(c.history.Messages))
-	if last < 0 || at < 0 {
+	if at < 0 {
 		return nil
 	}
 	text := closingText(items[last]).Text()
@@ -119,57 +116,4 @@ func (c *compaction) outputCap() int {
 		}
 	}
 	return guard.Unlimited
-}
-
-// finalBody returns the agent's own request with summaries for a history and no
-// tools. DSH's upload stays if the body is then within maxBytes.
-func (c *compaction) finalBody(req txn.Request, maxBytes int) []byte {
-	var body []byte
-	member := func(name string, value []byte) {
-		body = append(append(jsontree.AppendString(append(body, ','), name), ':'), value...)
-	}
-	for key, value := range c.json.Members() {
-		switch name := key.Text(); {
-		case name == uploadField, slices.Contains(toolFields, name):
-		case name == "messages", name == "input":
-			member(name, c.finalItems(req))
-		case slices.Contains(capFields, name) && value.Exists():
-			member(name, strconv.AppendInt(nil, int64(req.MaxOutputTokens), 10))
-		default:
-			member(name, value.Raw())
-		}
-	}
-	if upload := c.json.Get(uploadField).Raw(); upload != nil && len(body)+len(`,"":}`+uploadField)+len(upload) <= maxBytes {
-		member(uploadField, upload)
-	}
-	body[0] = '{'
-	return append(body, '}')
-}
-
-// finalItems returns the messages of the final request. The notes are in the
-// model's voice: they are made from tool results too, and so must not carry the
-// user's authority.
-func (c *compaction) finalItems(req txn.Request) []byte {
-	var list [][]byte
-	items := itemsOf(c.json)
-	for _, item := range items[:headLength(items)] {
-		list = append(list, item.Raw())
-	}
-	parts := make([]string, len(req.Summaries))
-	for i, summary := range req.Summaries {
-		parts[i] = fmt.Sprintf("Notes on part %d of %d:\n%s", i+1, len(parts), summary)
-	}
-	notes, say := strings.Join(parts, "\n\n"), c.protocol.Format.EncodeText
-	switch {
-	case c.flattened:
-		notes = strings.ReplaceAll(notes, "</conversation", "&lt;/conversation")
-		list = append(list, say(history.User, conversationOpen+notes+conversationClose+c.instruction))
-	case c.trigger != nil:
-		list = append(list, say(history.User, notesRequest), say(history.Assistant, notes), c.trigger)
-	case c.instruction != "":
-		list = append(list, say(history.User, notesRequest), say(history.Assistant, notes), say(history.User, c.instruction))
-	default:
-		list = append(list, say(history.User, req.Prompt))
-	}
-	return slices.Concat([]byte("["), bytes.Join(list, []byte(",")), []byte("]"))
 }

@@ -56,7 +56,7 @@ func (p *Proxy) forward(c *client, x *exchange, s *screen) {
 	}
 	reverse.ErrorHandler = func(_ http.ResponseWriter, r *http.Request, err error) {
 		if r.Context().Err() == nil && (s == nil || s.refusal == nil) {
-			failure := diag.Wrap(err, diag.ConnectionLost, "%s", p.upstream.Host).WithHint("Check the proxy's --upstream, and the network.")
+			failure := diag.Wrap(err, diag.ConnectionLost, "%s", p.upstream.Host)
 			p.config.Logger.WarnContext(r.Context(), "upstream did not answer", "error", failure)
 			c.fail(failure)
 		}
@@ -66,6 +66,7 @@ func (p *Proxy) forward(c *client, x *exchange, s *screen) {
 	if http.NewResponseController(c.ResponseWriter).EnableFullDuplex() == nil && x.in.Body != nil {
 		defer x.in.Body.Close()
 	}
+	c.Header()["Content-Type"] = nil // or the server would guess one where upstream gives none
 	reverse.ServeHTTP(c.ResponseWriter, x.in)
 }
 

@@ -3,6 +3,7 @@ package proxy_test
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/errors"
 	"github.com/go-json-experiment/json/jsontext"
@@ -72,6 +74,20 @@ func TestWhatIsNotTakenOverPassesByteForByte(t *testing.T) {
 	}
 }
 
+func TestAResponseWithNoTypeIsGivenNone(t *testing.T) {
+	r := start(t, setup{relay: func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header()["Content-Type"] = nil
+		_, _ = io.WriteString(w, "<html>")
+	}})
+	// A server guesses only if the body comes before a flush, so this one cannot flush.
+	r.url = serve(t, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		r.proxy.ServeHTTP(struct{ http.ResponseWriter }{w}, req)
+	}))
+	if got := r.send(chat(mockprovider.OpenAI, 1)).header["Content-Type"]; got != nil {
+		t.Error(got)
+	}
+}
+
 func TestPathsAreJoined(t *testing.T) {
 	for _, tc := range [][3]string{
 		{"", "/health?a=b;c", "/health?a=b;c"},
@@ -94,12 +110,21 @@ func TestStreamsAreNotBuffered(t *testing.T) {
 		"data: {\"type\":\"response.output_text.delta\"}\n\n", "data: half an ev",
 		"ent\n\ndata: {\"error\":{\"code\":\"context_length_exceeded\"}}\n\n",
 	}
-	for name, q := range map[string]request{"chat": chat(mockprovider.Responses, 1), "a small compaction": compaction(mockprovider.Responses, 1)} {
+	for name, tc := range map[string]struct {
+		request
+		contentType string
+	}{
+		"chat":                    {chat(mockprovider.Responses, 1), "text/event-stream"},
+		"a small compaction":      {compaction(mockprovider.Responses, 1), "text/event-stream"},
+		"one that is mislabelled": {compaction(mockprovider.Responses, 1), "text/plain"},
+	} {
 		t.Run(name, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
 			received := make(chan struct{}, 1)
 			r := start(t, setup{relay: func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
 				peekBody(r)
-				w.Header().Set("Content-Type", "text/event-stream")
+				w.Header().Set("Content-Type", tc.contentType)
 				for _, event := range events {
 					_, _ = io.WriteString(w, event)
 					w.(http.Flusher).Flush()
@@ -109,7 +134,7 @@ func TestStreamsAreNotBuffered(t *testing.T) {
 					}
 				}
 			}})
-			resp, err := q.open(t.Context(), r.url, q.json())
+			resp, err := tc.open(ctx, r.url, tc.json())
 			must(t, err)
 			defer resp.Body.Close()
 			for _, event := range events {

@@ -63,7 +63,10 @@ func (p *Proxy) notePressure(x *exchange, body jsontree.Value) {
 	p.spawn(func() {
 		defer p.watch.measuring.give()
 		now, err := p.measure(own, body, last)
-		if err != nil || !p.watch.put(key, now) {
+		if err != nil {
+			return
+		}
+		if passed := p.watch.put(key, now); !passed {
 			return
 		}
 		p.metrics.pressure.Inc()
@@ -104,11 +107,11 @@ func (w *watch) put(key uint64, c conversation) (passed bool) {
 	if last.arrival > c.arrival {
 		return false
 	}
-	for other := range w.conversations {
-		if known || len(w.conversations) < maxConversations {
+	if !known && len(w.conversations) >= maxConversations {
+		for arbitrary := range w.conversations {
+			delete(w.conversations, arbitrary)
 			break
 		}
-		delete(w.conversations, other)
 	}
 	w.conversations[key] = c
 	return c.full() && !last.full()

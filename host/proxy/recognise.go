@@ -62,17 +62,24 @@ func recognise(header http.Header, body jsontree.Value) agent {
 			}
 		}
 	}
-	prompts := []jsontree.Value{body.Get("system"), body.Get("instructions")}
-	for _, item := range items[:headLength(items)] {
-		prompts = append(prompts, item.Get("content"))
-	}
-	for _, prompt := range prompts {
-		// pi sends its history as one message. A longer request only quotes its prompt.
-		if len(items) == headLength(items)+1 && slices.ContainsFunc(blocksOf(prompt), func(b jsontree.Value) bool { return opens(textOf(b), piOpening) }) {
-			return pi
-		}
+	if fromPi(body, items) {
+		return pi
 	}
 	return announced(header)
+}
+
+// fromPi reports whether a request is pi's summariser's prompt and one message.
+// A longer one only quotes that prompt.
+func fromPi(body jsontree.Value, items []jsontree.Value) bool {
+	head := items[:headLength(items)]
+	if len(items) != len(head)+1 {
+		return false
+	}
+	prompt := slices.Concat(blocksOf(body.Get("system")), blocksOf(body.Get("instructions")))
+	for _, item := range head {
+		prompt = append(prompt, blocksOf(item.Get("content"))...)
+	}
+	return slices.ContainsFunc(prompt, func(block jsontree.Value) bool { return opens(textOf(block), piOpening) })
 }
 
 // announced returns whose compaction a request's headers say that it is, or "".
@@ -105,63 +112,6 @@ func fromCodex(header http.Header) bool {
 		}
 	}
 	return strings.HasPrefix(header.Get("Originator"), "codex")
-}
-
-// itemsOf returns a request's messages. Responses lets a string stand for one.
-func itemsOf(body jsontree.Value) []jsontree.Value {
-	return blocksOf(body.Get("messages").Or(body.Get("input")))
-}
-
-// blocksOf returns the elements of a list, for which a string may stand.
-func blocksOf(content jsontree.Value) []jsontree.Value {
-	if content.IsString() {
-		return []jsontree.Value{content}
-	}
-	return slices.Collect(content.Items())
-}
-
-func textOf(block jsontree.Value) jsontree.Value {
-	if block.IsString() {
-		return block
-	}
-	return block.Get("text")
-}
-
-func isSystem(item jsontree.Value) bool {
-	role := item.Get("role")
-	return role.Is("system") || role.Is("developer")
-}
-
-// headLength returns how many items the system prompt takes.
-func headLength(items []jsontree.Value) (n int) {
-	for n < len(items) && isSystem(items[n]) {
-		n++
-	}
-	return n
-}
-
-// lastTurn returns the index of the last item that is not the system's, or -1.
-func lastTurn(items []jsontree.Value) int {
-	at := len(items) - 1
-	for at >= 0 && isSystem(items[at]) {
-		at--
-	}
-	return at
-}
-
-// isTrigger reports whether an item asks the provider for an encrypted summary.
-func isTrigger(item jsontree.Value) bool { return item.Get("type").Is("compaction_trigger") }
-
-// closingText returns the text that ends a user's message, if text does.
-func closingText(item jsontree.Value) jsontree.Value {
-	blocks := blocksOf(item.Get("content"))
-	switch {
-	case item.IsString():
-		return item
-	case len(blocks) == 0 || !item.Get("role").Is("user"):
-		return jsontree.Value{}
-	}
-	return textOf(blocks[len(blocks)-1])
 }
 
 // opens reports whether a string starts with words that JSON has no need to

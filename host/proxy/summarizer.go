@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/internal/jsontree"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
 )
@@ -13,6 +12,8 @@ import (
 const (
 	// maxShrink is how many times smaller calls get before an unknown model is believed.
 	maxShrink = 32
+	// smallOutput is all that older models can write in one reply.
+	smallOutput = 4096
 	// sealedText is what the journal keeps of a summary that only its provider can read.
 	sealedText = "(an encrypted summary)"
 )
@@ -34,6 +35,9 @@ func newSummarizer(t *takeover) *summarizer {
 	s := &summarizer{takeover: t, route: t.model.Route(), refused: t.reason == overflowed}
 	if t.limit > 0 {
 		s.route.Limits.Window = min(s.route.Limits.Window, t.limit)
+	}
+	if s.route.Limits.MaxOutputTokens == 0 && t.outputCap() <= smallOutput {
+		s.route.Limits.MaxOutputTokens = smallOutput // nothing shows that the model allows more
 	}
 	return s
 }
@@ -69,7 +73,8 @@ func (s *summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply,
 	}
 	s.accepted = max(s.accepted, c.size)
 	if req.Purpose == marker.PurposeFinal {
-		if s.reply = &c.response; s.trigger != nil && holdsSealedSummary(c.response.body.Bytes()) {
+		s.reply = &c.response
+		if s.trigger != nil && holdsSealedSummary(c.response.body.Bytes()) {
 			reply.Text = sealedText
 		}
 	}
@@ -104,18 +109,4 @@ func (s *summarizer) blame(err error) error {
 		return s.doubted
 	}
 	return err
-}
-
-// holdsSealedSummary reports whether a reply of Responses, streamed or not, has
-// a compaction item.
-func holdsSealedSummary(body []byte) bool {
-	for _, data := range append(dataIn(body), body) {
-		v, _ := jsontree.Parse(data)
-		for _, item := range append(blocksOf(v.Get("response", "output").Or(v.Get("output"))), v.Get("item")) {
-			if kind := item.Get("type"); (kind.Is("compaction") || kind.Is("compaction_summary")) && item.Get("encrypted_content").Text() != "" {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -38,25 +38,39 @@ type takeover struct {
 
 // serveCompaction takes a compaction over if it is too large, or proves to be.
 func (p *Proxy) serveCompaction(c *client, compaction *compaction) {
-	ctx, t := compaction.in.Context(), &takeover{compaction: compaction}
+	t := &takeover{compaction: compaction}
 	c.stream, c.codex = t.json.Get("stream").IsTrue(), t.agent == codex
-	if t.size() > p.config.Limits.MaxBodyBytes {
+	p.metrics.requests.WithLabelValues(kindCompaction).Inc()
+	p.weigh(t)
+	if t.reason == "" {
+		s := &screen{client: c, size: len(t.json.Raw())}
+		p.forward(c, t.exchange, s)
+		if s.refusal == nil {
+			return
+		}
+		t.reason, t.limit = overflowed, s.refusal.Limit
+	}
+	p.takeOver(c, t)
+}
+
+// weigh gives t a reason if its size alone is one.
+func (p *Proxy) weigh(t *takeover) {
+	switch {
+	case t.size() > p.config.Limits.MaxBodyBytes:
 		t.reason = overBytes
-	} else if p.config.worthMeasuring(t.size()) {
+	case p.config.worthMeasuring(t.size()):
 		// What keeps it from being measured does not keep it from passing through.
-		if t.model, _ = p.connect(ctx, t.exchange, t.whole.Model); t.model != nil && t.whole.Tokens() > p.config.threshold(t.model.Route().Limits) {
+		t.model, _ = p.connect(t.in.Context(), t.exchange, t.whole.Model)
+		if t.model != nil && t.whole.Tokens() > p.config.threshold(t.model.Route().Limits) {
 			t.reason = overTokens
 		}
 	}
-	p.metrics.requests.WithLabelValues(kindCompaction).Inc()
-	if t.reason == "" {
-		s := &screen{size: len(t.json.Raw())}
-		if p.forward(c, t.exchange, s); s.refusal == nil {
-			return
-		}
-		t.reason, t.limit, c.begun = overflowed, s.refusal.Limit, s.begun
-	}
-	t.body = nil
+}
+
+// takeOver answers the client with the outcome of a takeover.
+func (p *Proxy) takeOver(c *client, t *takeover) {
+	ctx := t.in.Context()
+	t.body = nil // the request as it came is not sent again
 	p.config.Logger.InfoContext(ctx, "taking a compaction over", "agent", t.agent, "reason", t.reason, "model", t.whole.Model, "bytes", t.size())
 	p.metrics.takeovers.WithLabelValues(string(t.agent), t.reason).Inc()
 
@@ -64,7 +78,8 @@ func (p *Proxy) serveCompaction(c *client, compaction *compaction) {
 	reply, err := p.await(c, t)
 	p.metrics.finished(diag.CodeOf(err), time.Since(start))
 	if err != nil {
-		p.config.Logger.WarnContext(ctx, "the compaction failed", "agent", t.agent, "error", diag.Of(err), "hint", diag.Of(err).Hint)
+		failure := diagnose(err)
+		p.config.Logger.WarnContext(ctx, "the compaction failed", "agent", t.agent, "error", failure, "hint", failure.Hint)
 		c.fail(err)
 		return
 	}
@@ -79,7 +94,11 @@ func (p *Proxy) await(c *client, t *takeover) (reply *response, err error) {
 	}
 	defer p.admitted.give()
 	done := make(chan struct{})
-	if !p.spawn(func() { defer close(done); reply, err = p.run(t) }) {
+	started := p.spawn(func() {
+		defer close(done)
+		reply, err = p.run(t)
+	})
+	if !started {
 		return nil, diag.New(diag.Cancelled, "the proxy is stopping")
 	}
 	beats := time.NewTicker(p.config.KeepAlive)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -144,6 +145,16 @@ func TestRequestsWithNoSeparateInstruction(t *testing.T) {
 	}
 }
 
+func TestAnInstructionInALastSystemMessage(t *testing.T) {
+	r := start(t, setup{})
+	q := chat(mockprovider.OpenAI, large, user(turnText(large)), object{"role": "developer", "content": instruction}).with(proxy.Header, proxy.Compact)
+	q.facts++
+	r.send(q).summarised(t, q)
+	if final := r.calls(marker.PurposeFinal)[0]; !strings.HasSuffix(final.Text, instruction+"\n") {
+		t.Errorf("the final request is %s", final.Body)
+	}
+}
+
 func TestEncryptedSummary(t *testing.T) {
 	const (
 		item      = `data: {"type":"response.output_item.done","item":{"type":"compaction","encrypted_content":"c2VhbGVk"}}` + "\n\n"
@@ -247,6 +258,21 @@ func TestARefusalAsTooLargeStartsATakeover(t *testing.T) {
 	}
 }
 
+func TestARefusalAfterAStreamHasOpened(t *testing.T) {
+	const refusal = "event: error\ndata: " + `{"type":"error","error":{"message":"prompt is too long"}}` + "\n\n"
+	for protocol, opening := range map[string]string{
+		mockprovider.OpenAI:    `{"id":"first","choices":[{"delta":{"role":"assistant","content":""},"finish_reason":null}]}`,
+		mockprovider.Anthropic: `{"type":"message_start","message":{"id":"first"}}`,
+	} {
+		r, q := start(t, setup{relay: refusing(100_000, http.StatusOK, "data: "+opening+"\n\n"+refusal)}), compaction(protocol, large)
+		a := r.send(q)
+		a.summarised(t, q)
+		if ids := regexp.MustCompile(`"id":"[^"]*"`).FindAllString(a.body, -1); !slices.Equal(slices.Compact(ids), []string{`"id":"first"`}) {
+			t.Errorf("SDKs would take this for two replies: %s", a.body)
+		}
+	}
+}
+
 func TestARefusalThatDoesNotWaitForTheBody(t *testing.T) {
 	r := start(t, setup{provider: func(p *mockprovider.Provider) { p.Window = 0 }, relay: func(w http.ResponseWriter, r *http.Request, provider http.Handler) {
 		if r.ContentLength > 1_000_000 {
@@ -346,6 +372,31 @@ func TestTheFinalCallMakesRoomForTheAgentsPromptAndCap(t *testing.T) {
 		t.Errorf("%d final calls", len(finals))
 	}
 	r.send(q.set("system", strings.Repeat("Mind the rules. ", window/4))).failed(t, http.StatusBadRequest, "head-too-large")
+}
+
+func TestAThinkingBudgetStaysBelowALoweredCap(t *testing.T) {
+	q := compaction(mockprovider.Anthropic, large).set("max_tokens", 64_000).set("thinking", object{"type": "enabled", "budget_tokens": 63_999})
+	start(t, setup{}).send(q).summarised(t, q)
+}
+
+func TestAFinalCapThatOverflowsAnUnknownWindow(t *testing.T) {
+	r, q := start(t, setup{relay: unlisted}), compaction(mockprovider.Responses, large).set("max_output_tokens", 128_000)
+	r.send(q).summarised(t, q)
+	if finals := r.calls(marker.PurposeFinal); len(finals) != 2 {
+		t.Errorf("%d final calls", len(finals))
+	}
+}
+
+func TestAModelWithASmallLimitOnOutput(t *testing.T) {
+	r := start(t, setup{provider: func(p *mockprovider.Provider) {
+		p.Script = func(req mockprovider.Request, reply *mockprovider.Reply) {
+			if echoFacts(req, reply); req.Cap > 4096 {
+				reply.Refusal = &mockprovider.Refusal{Status: http.StatusBadRequest, Message: "max_tokens is too large"}
+			}
+		}
+	}})
+	q := compaction(mockprovider.OpenAI, large)
+	r.send(q).summarised(t, q)
 }
 
 func TestRequestsOfManyMegabytes(t *testing.T) {
