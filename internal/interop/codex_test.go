@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/logtest"
@@ -120,5 +122,19 @@ func TestCodexsEncryptedSummaryIsMadeAgainFromRawItems(t *testing.T) {
 	}
 	if sent := allText(lastOf(b.drive("codex", remote, b.onlySession().id, "PROBE")).body); strings.Contains(sent, "MOCK-OPAQUE") || !strings.Contains(sent, "<checkpoint") {
 		t.Error("the checkpoint has not taken the summary's place")
+	}
+}
+
+func TestCodexPrefersAnUnpackedRolloutToItsCompressedTwin(t *testing.T) {
+	logtest.Outside(t, "COMPACTX_TEST_RIGS")
+	b := newBox(t)
+	b.drive("codex", nil, "-", "grow:3")
+	s := b.onlySession()
+	encoder, err := zstd.NewWriter(nil)
+	b.check(err)
+	b.check(os.WriteFile(s.path+".zst", encoder.EncodeAll(b.read(s.path), nil), 0o600))
+	b.compactx("compact", s.id, "--in-place", "--keep-tokens", "0")
+	if sent := allText(lastOf(b.drive("codex", nil, s.id, "PROBE")).body); !strings.Contains(sent, "<checkpoint") {
+		t.Error("the checkpoint is not sent")
 	}
 }
