@@ -161,7 +161,7 @@ func testOwnHistory(t *testing.T, binary string) {
 // A session that names only its model is compacted for that model's window, as by compact.
 func testOwnWindow(t *testing.T, binary string) {
 	s := newShell(t)
-	session := testdb.Must(testdb.Open(t, s.env["COMPACTX_STORE"]).Session(s.ctx, "s", sqlstore.SessionOptions{Route: sqlstore.Route{Model: "gpt-4"}}))
+	session := testdb.Must(testdb.Open(t, s.env["COMPACTX_STORE"]).Session(s.ctx, "s", sqlstore.SessionOptions{Route: sqlstore.Route{Model: "moonshot-v1-32k"}}))
 	for range 10 {
 		testdb.Check(session.Append(s.ctx, history.Say(history.User, "Go on."), history.Say(history.Assistant, strings.Repeat("The file has no fault.\n", 200))))
 	}
