@@ -3,30 +3,20 @@ package proxy
 import (
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"sync"
-	"time"
 
 	"github.com/compactx/compactx/diag"
 )
 
-const (
-	// idleConnections lets many agents' streams reuse theirs. The default is 2.
-	idleConnections = 256
-	// copyBytes is the buffer that each open stream holds.
-	copyBytes = 16 << 10
-)
+// copyBytes is the buffer that each open stream holds.
+const copyBytes = 16 << 10
 
 func (p *Proxy) newReverse() httputil.ReverseProxy {
 	transport := p.config.Transport
 	if transport == nil {
-		transport = &http.Transport{
-			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, DisableCompression: true,
-			DialContext:         (&net.Dialer{Timeout: headerTimeout}).DialContext,
-			TLSHandshakeTimeout: headerTimeout, MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: time.Minute,
-		}
+		transport = newTransport()
 	}
 	// What net/http logs may quote a URL or a peer's bytes.
 	return httputil.ReverseProxy{Transport: transport, FlushInterval: -1, BufferPool: new(buffers), ErrorLog: log.New(io.Discard, "", 0)}
