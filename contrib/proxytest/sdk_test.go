@@ -3,6 +3,8 @@ package proxytest
 import (
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -113,7 +115,11 @@ func message(ctx context.Context, url, model string, stream bool) (_ string, err
 }
 
 func startProxy(t *testing.T, keepAlive time.Duration, finish mockprovider.Finish) string {
-	upstream := &mockprovider.Provider{
+	return proxyTo(t, newProvider(finish), keepAlive)
+}
+
+func newProvider(finish mockprovider.Finish) *mockprovider.Provider {
+	return &mockprovider.Provider{
 		Window: window, Count: mockprovider.PerBytes(4),
 		Latency: func(mockprovider.Request) time.Duration { return 50 * time.Millisecond },
 		Script: func(req mockprovider.Request, reply *mockprovider.Reply) {
@@ -122,7 +128,12 @@ func startProxy(t *testing.T, keepAlive time.Duration, finish mockprovider.Finis
 			}
 		},
 	}
-	p, err := proxy.New(t.Context(), proxy.Config{Upstream: upstream.Start(t, mockprovider.OpenAI), Journal: new(store.Memory), KeepAlive: keepAlive})
+}
+
+func proxyTo(t *testing.T, handler http.Handler, keepAlive time.Duration) string {
+	upstream := httptest.NewServer(handler)
+	t.Cleanup(upstream.Close)
+	p, err := proxy.New(t.Context(), proxy.Config{Upstream: upstream.URL, Journal: new(store.Memory), KeepAlive: keepAlive})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -153,6 +164,28 @@ func TestSDKsAcceptTheReply(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestSDKsAcceptAReplyThatContinuesARefusedStream(t *testing.T) {
+	const refusal = "event: error\ndata: " + `{"type":"error","error":{"message":"prompt is too long"}}` + "\n\n"
+	for opening, ask := range map[string]client{
+		`data: {"id":"first","choices":[{"index":0,"delta":{"role":"assistant"}}]}`:                       chat,
+		"event: message_start\n" + `data: {"type":"message_start","message":{"id":"first","content":[]}}`: message,
+	} {
+		provider := newProvider(mockprovider.Stop)
+		url := proxyTo(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get(proxy.Header) != proxy.Compact {
+				provider.ServeHTTP(w, r)
+				return
+			}
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = io.WriteString(w, opening+"\n\n"+refusal)
+		}), time.Millisecond)
+		if text, err := ask(t.Context(), url, "unlisted", true); text != summary || err != nil {
+			t.Errorf("after %s: got %q, %v", opening, text, err)
+		}
+	}
 }
 
 func TestSDKsRaiseTheError(t *testing.T) {

@@ -52,21 +52,28 @@ func newCompaction(x *exchange, agent agent, body jsontree.Value) (*compaction, 
 	if len(c.history.Messages) == 0 || len(itemsOf(body)) == 0 {
 		return nil, diag.New(diag.InputEmpty, "")
 	}
+	if agent == other {
+		c.addClosingOrders()
+	}
 	return c, nil
+}
+
+// addClosingOrders adds to the instruction what the system says after the last turn.
+func (c *compaction) addClosingOrders() {
+	items := itemsOf(c.json)
+	for _, item := range items[lastTurn(items)+1:] {
+		if text := closingText(item).Text(); len(c.instruction)+len(text) <= maxInstructionBytes {
+			c.instruction = strings.TrimSpace(c.instruction + "\n\n" + text)
+		}
+	}
 }
 
 // separate takes the instruction out of the history.
 func (c *compaction) separate() error {
 	items := itemsOf(c.json)
 	last := lastTurn(items)
-	if last < 0 {
-		return nil
-	}
-	if c.agent == other {
-		last = len(items) - 1 // it may give its instruction as the system
-	}
 	at := last - (len(items) - len(c.history.Messages))
-	if at < 0 {
+	if last < 0 || at < 0 {
 		return nil
 	}
 	text := closingText(items[last]).Text()

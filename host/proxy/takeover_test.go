@@ -145,13 +145,14 @@ func TestRequestsWithNoSeparateInstruction(t *testing.T) {
 	}
 }
 
-func TestAnInstructionInALastSystemMessage(t *testing.T) {
-	r := start(t, setup{})
-	q := chat(mockprovider.OpenAI, large, user(turnText(large)), object{"role": "developer", "content": instruction}).with(proxy.Header, proxy.Compact)
-	q.facts++
-	r.send(q).summarised(t, q)
-	if final := r.calls(marker.PurposeFinal)[0]; !strings.HasSuffix(final.Text, instruction+"\n") {
-		t.Errorf("the final request is %s", final.Body)
+func TestAnInstructionThatALastSystemMessageGivesOrEnds(t *testing.T) {
+	system := func(text string) object { return object{"role": "developer", "content": text} }
+	for _, last := range [][]object{{system(instruction)}, {user("Go on."), system(instruction)}, {user(instruction), system("Be brief.")}} {
+		r, q := start(t, setup{}), chat(mockprovider.OpenAI, large, last...).with(proxy.Header, proxy.Compact)
+		r.send(q).summarised(t, q)
+		if final := r.calls(marker.PurposeFinal)[0]; !strings.Contains(final.Text, instruction) {
+			t.Errorf("the final request is %s", final.Body)
+		}
 	}
 }
 
