@@ -291,3 +291,20 @@ func TestSourceThatIsEmptiedHasChanged(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestSealedReasoningIsReplayedAndKeptExactlyAsItCame(t *testing.T) {
+	h := reasoned(t, 24, "completed")
+	w := worldOf(t, 8000, h)
+	w.model.route.Format = "responses"
+	w.commit(txn.Options{Concurrency: 1})
+	var seen []history.Message
+	for _, req := range w.model.requests {
+		if req.Replay != nil {
+			seen = append(seen, req.Replay.Messages...)
+		}
+	}
+	after := w.source.History().Messages
+	if !slices.Equal(history.Digests(append(seen, after[1:]...)), history.Digests(h.Messages)) || bytes.Contains(after[0].Raw, []byte("c2VhbGVk")) {
+		t.Error("what was replayed and kept is not the original, or the checkpoint holds ciphertext")
+	}
+}
