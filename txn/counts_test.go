@@ -86,4 +86,8 @@ func TestCountingCharactersIsNotDroppingInput(t *testing.T) {
 	w := newWorld(t, 16_000, say(history.Assistant, strings.Repeat("测试失败了，因为数据库连接超时。", 600)))
 	w.model.script = enforcing(16_000, func(text string) int { return len([]rune(text)) / 4 }, new(int))
 	w.commit(txn.Options{})
+
+	w = newWorld(t, 16_000, say(history.Assistant, strings.Repeat("测试失败了，因为数据库连接超时。", 600)))
+	w.model.script = enforcing(16_000, func(text string) int { return mockprovider.O200k(text) * 2 / 3 }, new(int))
+	w.fail(diag.InputDropped, fold)
 }

@@ -49,13 +49,24 @@ func (l *lessons) ours(tokens int) int { return int(float64(tokens) / l.ratio) }
 func (l *lessons) theirs(tokens int) int { return int(math.Ceil(float64(tokens) * l.ratio)) }
 
 // leastCount returns the least that providers count for a request: about what
-// o200k does, or a token for every four characters.
+// o200k does, or a token for every four bytes.
 func (r Rendered) leastCount() int {
+	bytes := 0
+	for _, text := range r.texts {
+		bytes += len(text)
+	}
+	return min(r.tokens, bytes/4)
+}
+
+// byCharacters reports whether a count is that of a relay which takes every four
+// characters of the request for a token. Outside ASCII that is far too few.
+func (r Rendered) byCharacters(counted int) bool {
 	runes := 0
 	for _, text := range r.texts {
 		runes += utf8.RuneCountInString(text)
 	}
-	return min(r.tokens, runes/4)
+	envelope := counted - runes/4
+	return 0 <= envelope && envelope <= runes/40+2*templateTokens
 }
 
 // Dropped reports whether a provider that counted so many tokens in a call
@@ -70,6 +81,8 @@ func (p *Planner) Dropped(sent Rendered, counted int) bool {
 	short := func(share float64, of int) bool { return float64(counted+2*templateTokens) < share*float64(of) }
 	resized := earlier > 0 && 50*max(now-earlier, earlier-now) > now
 	switch {
+	case short(suspectShare, now) && sent.byCharacters(counted):
+		return false
 	case short(droppedShare, now):
 		return true
 	case counted < smallestWindow:
