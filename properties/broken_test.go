@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -110,7 +111,8 @@ func TestCheckJournalCatches(t *testing.T) {
 // A brokenSource is a good archive, but for the hooks that are set.
 type brokenSource struct {
 	txn.Archive
-	set func(history.History) error
+	set  func(history.History) error
+	turn *sync.Mutex // a hook may write in place, which must not race with an Append
 
 	generation string
 	apply      func(s brokenSource, h history.History, r history.Replacement) error
@@ -129,6 +131,8 @@ func (s brokenSource) Snapshot(context.Context) (txn.Snapshot, error) {
 
 func (s brokenSource) Apply(ctx context.Context, r history.Replacement) error {
 	if s.apply != nil {
+		s.turn.Lock()
+		defer s.turn.Unlock()
 		return s.apply(s, s.history(), r)
 	}
 	return s.Archive.Apply(ctx, r)
@@ -150,8 +154,14 @@ func (s brokenSource) Replaced(ctx context.Context, visit func(history.Message))
 
 func (s brokenSource) open(h history.History) (properties.Subject, error) {
 	subject, err := shelf(h)
-	s.Archive, s.set = subject.Source.(txn.Archive), subject.Set
+	s.Archive, s.set, s.turn = subject.Source.(txn.Archive), subject.Set, new(sync.Mutex)
+	add := subject.Append
 	subject.Source = s
+	subject.Append = func(messages ...history.Message) error {
+		s.turn.Lock()
+		defer s.turn.Unlock()
+		return add(messages...)
+	}
 	return subject, err
 }
 
