@@ -70,6 +70,46 @@ func TestAJobOutlivesItsCallerAndIsJoined(t *testing.T) {
 	})
 }
 
+// A billed summariser notes who each call's context says is paying.
+type billed struct {
+	model
+	payers []string
+}
+
+type payerKey struct{}
+
+func (b *billed) Summarize(ctx context.Context, req txn.Request) (txn.Reply, error) {
+	payer, _ := ctx.Value(payerKey{}).(string)
+	b.mu.Lock()
+	b.payers = append(b.payers, payer)
+	b.mu.Unlock()
+	return b.model.Summarize(ctx, req)
+}
+
+func TestEachCallBelongsToTheAgentThatAsked(t *testing.T) {
+	slowly(t, func(t *testing.T, r *rig) {
+		accounts := map[string]*billed{"first": {model: model{delay: slow}}, "second": {model: model{delay: slow}}}
+		var agents []host.Agent
+		for name, account := range accounts {
+			agent := r.host.Agent(txn.NewSlice(name, history.History{Messages: chat(3 * window)}))
+			agent.Summarizer = account
+			must(agent.Start(context.WithValue(t.Context(), payerKey{}, name), host.Demand{}))
+			agents = append(agents, agent)
+		}
+		for _, agent := range agents {
+			if job := must(agent.Wait(t.Context())); job.Status != host.Completed {
+				t.Fatalf("the job is %+v", job)
+			}
+		}
+		for name, account := range accounts {
+			if len(account.payers) < 3 || slices.ContainsFunc(account.payers, func(payer string) bool { return payer != name }) {
+				t.Errorf("the calls on the account of %s were for %q", name, account.payers)
+			}
+		}
+		r.wantCalls(0)
+	})
+}
+
 func TestCancelReachesOnlyTheAgentsOwnJob(t *testing.T) {
 	slowly(t, func(t *testing.T, r *rig) {
 		other := r.host.Agent(txn.NewSlice("other", history.History{Messages: chat(4000)}))

@@ -67,6 +67,18 @@ func TestAHistoryIsMeasuredAfreshAfterAnyChange(t *testing.T) {
 	}
 }
 
+func TestACheckpointOutlastsThePolicyThatMadeIt(t *testing.T) {
+	r := newRig(t, host.Config{}, 9000)
+	committed, markers := r.before().Compaction, len(r.markers())
+	check(r.host.Shutdown(t.Context()))
+
+	roomy := host.Policy{Manual: true, Window: 100 * window}
+	r.Agent = newRig(t, host.Config{Journal: r.journal, Policy: roomy}, 0).host.Agent(r.source)
+	if id, ok := r.before().History.Checkpoint(); !ok || id != committed.ID || len(r.markers()) != markers {
+		t.Errorf("the history starts with checkpoint %v, want %v and no new marker", id, committed.ID)
+	}
+}
+
 func TestEachModelHasItsPolicy(t *testing.T) {
 	r := newRig(t, host.Config{Policy: host.Policy{Manual: true}, Models: map[string]host.Policy{"own": {Threshold: 0.3, Retention: 0.05}}}, 3200)
 	request := r.before()
