@@ -21,8 +21,9 @@ func counted(text string, input int) txn.Reply {
 	return txn.Reply{Text: text, Finish: marker.FinishStop, Usage: &marker.Usage{Input: input, Output: 9}}
 }
 
-// enforcing returns a script that refuses what is over a window by its own count.
-func enforcing(window int, count func(string) int, refusals *int) script {
+// enforcing returns a script that refuses what is over 16,000 tokens by its own count.
+func enforcing(count func(string) int, refusals *int) script {
+	const window = 16_000
 	var mu sync.Mutex
 	return func(_ context.Context, _ int, req txn.Request) (txn.Reply, error) {
 		tokens := count(sent(req))
@@ -39,7 +40,7 @@ func enforcing(window int, count func(string) int, refusals *int) script {
 func TestFourBytesToATokenOverflowsNoCall(t *testing.T) {
 	eachStrategy(t, func(t *testing.T, opts txn.Options) {
 		w, refusals := newWorld(t, 16_000, turns(0, 80, 500)), 0
-		w.model.script = enforcing(16_000, mockprovider.PerBytes(4), &refusals)
+		w.model.script = enforcing(mockprovider.PerBytes(4), &refusals)
 		if w.commit(opts); refusals > 0 {
 			t.Errorf("%d calls were refused", refusals)
 		}
@@ -48,7 +49,7 @@ func TestFourBytesToATokenOverflowsNoCall(t *testing.T) {
 
 func TestHintCoversLearningTheWindowAgain(t *testing.T) {
 	w := newWorld(t, 64_000, turns(0, 100, 2000))
-	w.model.script = enforcing(16_000, mockprovider.O200k, new(int))
+	w.model.script = enforcing(mockprovider.O200k, new(int))
 	hint := w.fail(diag.CallLimit, txn.Options{}).Hint
 	enough, _ := strconv.Atoi(regexp.MustCompile(`\d+`).FindString(hint))
 	w.commit(txn.Options{MaxCalls: enough})
@@ -84,10 +85,10 @@ func TestWrongCountsCanBeIgnored(t *testing.T) {
 
 func TestCountingCharactersIsNotDroppingInput(t *testing.T) {
 	w := newWorld(t, 16_000, say(history.Assistant, strings.Repeat("测试失败了，因为数据库连接超时。", 600)))
-	w.model.script = enforcing(16_000, func(text string) int { return len([]rune(text)) / 4 }, new(int))
+	w.model.script = enforcing(func(text string) int { return len([]rune(text)) / 4 }, new(int))
 	w.commit(txn.Options{})
 
 	w = newWorld(t, 16_000, say(history.Assistant, strings.Repeat("测试失败了，因为数据库连接超时。", 600)))
-	w.model.script = enforcing(16_000, func(text string) int { return mockprovider.O200k(text) * 2 / 3 }, new(int))
+	w.model.script = enforcing(func(text string) int { return mockprovider.O200k(text) * 2 / 3 }, new(int))
 	w.fail(diag.InputDropped, fold)
 }
