@@ -8,7 +8,7 @@ import (
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/responses"
 	"github.com/compactx/compactx/host"
-	"github.com/compactx/compactx/internal/testdb"
+	"github.com/compactx/compactx/internal/testkit/testdb"
 	"github.com/compactx/compactx/store/sqlstore"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/seeded"
+	"github.com/compactx/compactx/internal/testkit/seeded"
 	"github.com/compactx/compactx/properties/internal/sim"
 	"github.com/compactx/compactx/txn"
 )

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/txn"
 )
 

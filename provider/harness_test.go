@@ -12,7 +12,7 @@ import (
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/document"
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/store"
 	"github.com/compactx/compactx/txn"

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/txn"

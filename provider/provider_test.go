@@ -17,7 +17,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/txn"

@@ -10,8 +10,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/logtest"
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/logtest"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/store/file"
 	"github.com/compactx/compactx/txn"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/store"
 	"github.com/compactx/compactx/txn"

@@ -6,7 +6,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/marker"
-	"github.com/compactx/compactx/txn/spec"
+	"github.com/compactx/compactx/txn/internal/spec"
 )
 
 // A Summarizer makes physical calls on one route. It is safe for concurrent use.

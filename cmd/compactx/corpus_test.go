@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/compactx/compactx/fsm"
-	"github.com/compactx/compactx/internal/logtest"
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/logtest"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 )
 
 func TestRealRequestsFitASmallerWindowWithNoModel(t *testing.T) {

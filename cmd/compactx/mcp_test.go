@@ -17,8 +17,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/mockprovider"
-	"github.com/compactx/compactx/internal/testdb"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/testdb"
 	"github.com/compactx/compactx/store/sqlstore"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/testdb"
+	"github.com/compactx/compactx/internal/testkit/testdb"
 	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/store/sqlstore"
 )

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 )
 
 func TestProxy(t *testing.T) {

@@ -11,7 +11,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/agents"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/store/file"
 )
@@ -20,7 +21,7 @@ const barCells = 10
 
 // A sessionsReport is what sessions prints.
 type sessionsReport struct {
-	Sessions []file.Session `json:"sessions"`
+	Sessions []agents.Session `json:"sessions"`
 }
 
 func (a *app) sessionsCommand() *cobra.Command {
@@ -33,7 +34,7 @@ characters.`,
 		Example: `  compactx sessions | head`,
 		Args:    checked(cobra.NoArgs),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			sessions, err := file.Sessions(cmd.Context(), a.home())
+			sessions, err := agents.Sessions(cmd.Context(), a.home())
 			if err != nil {
 				return err
 			}
@@ -54,7 +55,7 @@ characters.`,
 	}
 }
 
-func (a *app) printSessions(sessions []file.Session) error {
+func (a *app) printSessions(sessions []agents.Session) error {
 	t := newTable(a.stdout)
 	if len(sessions) == 0 {
 		t.row("No sessions of DSH, Claude Code, Codex or pi were found in " + a.home().Dir + ".")
@@ -91,6 +92,6 @@ func (a *app) sessionPath(ctx context.Context, name string) (string, error) {
 	if _, err := os.Lstat(name); err == nil || name == file.Standard || filepath.Base(name) != name {
 		return name, nil
 	}
-	path, err := file.Find(ctx, a.home(), name)
+	path, err := agents.Find(ctx, a.home(), name)
 	return cmp.Or(path, name), err
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host/subagent"
-	"github.com/compactx/compactx/internal/dshtest"
-	"github.com/compactx/compactx/internal/mockprovider"
-	"github.com/compactx/compactx/internal/testdb"
+	"github.com/compactx/compactx/internal/testkit/dshtest"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/testdb"
 	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/store/sqlstore"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/compactx/compactx/guard"
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/provider"
 )
 

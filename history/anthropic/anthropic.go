@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/dialect"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/msgjson"
 )
 
 // Format is the format named "anthropic".
@@ -21,10 +21,10 @@ func (format) Name() string { return "anthropic" }
 
 func (format) Itemized() bool { return false }
 
-func (f format) Decode(raw []byte) (history.Message, error) { return dialect.Decode(f, raw) }
+func (f format) Decode(raw []byte) (history.Message, error) { return msgjson.Decode(f, raw) }
 
 func (format) EncodeText(role history.Role, text string) []byte {
-	return dialect.Plain(role, jsontree.AppendString(nil, text))
+	return msgjson.Plain(role, jsontree.AppendString(nil, text))
 }
 
 func (format) Unbind(raw []byte) []byte {
@@ -47,26 +47,26 @@ func isBound(block jsontree.Value) bool {
 }
 
 func (format) Claims(v jsontree.Value) bool {
-	return dialect.HasBlock(v, "tool_use", "tool_result", "thinking", "redacted_thinking",
+	return msgjson.HasBlock(v, "tool_use", "tool_result", "thinking", "redacted_thinking",
 		"image", "document", "search_result", "server_tool_use", "mcp_tool_use", "compaction")
 }
 
 func (format) Read(v jsontree.Value) (history.Message, error) {
-	role, err := dialect.Speaker(v)
+	role, err := msgjson.Speaker(v)
 	if err != nil {
 		return history.Message{}, err
 	}
-	b := dialect.Builder{Role: role, Block: block}
+	b := msgjson.Builder{Role: role, Block: block}
 	b.Content(v.Get("content"))
 	return b.Message(v), nil
 }
 
-func block(b *dialect.Builder, v jsontree.Value) {
+func block(b *msgjson.Builder, v jsontree.Value) {
 	switch v.Get("type").Text() {
 	case "text":
 		b.Text(v.Get("text"))
 	case "thinking":
-		b.Add(history.Part{Kind: history.Reasoning, Text: dialect.Readable(v.Get("thinking")), Bound: isBound(v)})
+		b.Add(history.Part{Kind: history.Reasoning, Text: msgjson.Readable(v.Get("thinking")), Bound: isBound(v)})
 	case "redacted_thinking":
 		b.Add(history.Part{Kind: history.SealedReasoning, OpaqueBytes: len(v.Get("data").Raw()), Bound: true})
 	case "tool_use":
@@ -93,7 +93,7 @@ func imageURL(source jsontree.Value) string {
 	return source.Get("url").Text()
 }
 
-func document(b *dialect.Builder, v jsontree.Value) {
+func document(b *msgjson.Builder, v jsontree.Value) {
 	b.Quoted(v.Get("title"))
 	b.Quoted(v.Get("context"))
 	switch source := v.Get("source"); source.Get("type").Text() {

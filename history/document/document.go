@@ -11,8 +11,8 @@ import (
 	"github.com/compactx/compactx/history/anthropic"
 	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/history/responses"
-	"github.com/compactx/compactx/internal/dialect"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/msgjson"
 )
 
 // MaxBytes is the size of the largest document.
@@ -56,7 +56,7 @@ func ParseAs(data []byte, format history.Format) (*Document, error) {
 			return nil, err
 		}
 	}
-	f, ok := format.(dialect.Format)
+	f, ok := format.(msgjson.Format)
 	if !ok {
 		return nil, diag.New(diag.InvalidOption, "no document is written in the format %s", format.Name())
 	}
@@ -104,7 +104,7 @@ func recognise(body jsontree.Value, items []jsontree.Value) (history.Format, err
 	for _, f := range [...]history.Format{openai.Format, anthropic.Format, responses.Format} {
 		claims := 0
 		for _, item := range items {
-			if f.(dialect.Format).Claims(item) {
+			if f.(msgjson.Format).Claims(item) {
 				claims++
 			}
 		}
@@ -123,7 +123,7 @@ func recognise(body jsontree.Value, items []jsontree.Value) (history.Format, err
 	return openai.Format, nil
 }
 
-func read(f dialect.Format, body jsontree.Value, items []jsontree.Value) (history.History, error) {
+func read(f msgjson.Format, body jsontree.Value, items []jsontree.Value) (history.History, error) {
 	h := history.History{Format: f, Model: body.Get("model").Text(), Messages: make([]history.Message, 0, len(items))}
 	if tools := body.Get("tools"); tools.Exists() {
 		h.Tools = tools.Raw()
@@ -140,7 +140,7 @@ func read(f dialect.Format, body jsontree.Value, items []jsontree.Value) (histor
 		var m history.Message
 		var err error
 		if item == input { // a string that stands for one message
-			m, err = f.Decode(dialect.Plain(history.User, item.Raw()))
+			m, err = f.Decode(msgjson.Plain(history.User, item.Raw()))
 		} else {
 			m, err = f.Read(item)
 		}
@@ -162,7 +162,7 @@ func systemPrompt(f history.Format, body jsontree.Value) (prompt jsontree.Value,
 	switch f {
 	case anthropic.Format:
 		prompt = body.Get("system")
-		raw = dialect.Plain(history.System, prompt.Raw())
+		raw = msgjson.Plain(history.System, prompt.Raw())
 	case responses.Format:
 		prompt = body.Get("instructions")
 		raw = slices.Concat([]byte(`{"instructions":`), prompt.Raw(), []byte(`}`))

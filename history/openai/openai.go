@@ -4,8 +4,8 @@ package openai
 
 import (
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/dialect"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/msgjson"
 )
 
 // Format is the format named "openai".
@@ -17,19 +17,19 @@ func (format) Name() string { return "openai" }
 
 func (format) Itemized() bool { return false }
 
-func (f format) Decode(raw []byte) (history.Message, error) { return dialect.Decode(f, raw) }
+func (f format) Decode(raw []byte) (history.Message, error) { return msgjson.Decode(f, raw) }
 
 // EncodeText writes the one form that the other formats accept too, as a
 // history of plain text is read as this format whichever it came from.
 func (format) EncodeText(role history.Role, text string) []byte {
-	return dialect.Plain(role, jsontree.AppendString(nil, text))
+	return msgjson.Plain(role, jsontree.AppendString(nil, text))
 }
 
 func (format) Unbind(raw []byte) []byte { return raw }
 
 func (format) Claims(v jsontree.Value) bool {
 	return isResult(v) || v.Get("tool_calls").Exists() || v.Get("function_call").Exists() ||
-		v.Get("reasoning_content").Exists() || dialect.HasBlock(v, "image_url", "file")
+		v.Get("reasoning_content").Exists() || msgjson.HasBlock(v, "image_url", "file")
 }
 
 func isResult(v jsontree.Value) bool {
@@ -38,7 +38,7 @@ func isResult(v jsontree.Value) bool {
 }
 
 func (format) Read(v jsontree.Value) (history.Message, error) {
-	b := dialect.Builder{Role: history.Tool, Block: block}
+	b := msgjson.Builder{Role: history.Tool, Block: block}
 	if isResult(v) {
 		id := v.Get("tool_call_id").Text()
 		if v.Get("role").Is("function") {
@@ -49,7 +49,7 @@ func (format) Read(v jsontree.Value) (history.Message, error) {
 	}
 
 	var err error
-	if b.Role, err = dialect.Speaker(v); err != nil {
+	if b.Role, err = msgjson.Speaker(v); err != nil {
 		return history.Message{}, err
 	}
 	if b.Role != history.Assistant {
@@ -67,7 +67,7 @@ func (format) Read(v jsontree.Value) (history.Message, error) {
 	return b.Message(v), nil
 }
 
-func block(b *dialect.Builder, v jsontree.Value) {
+func block(b *msgjson.Builder, v jsontree.Value) {
 	switch v.Get("type").Text() {
 	case "text":
 		b.Text(v.Get("text"))
@@ -84,10 +84,10 @@ func block(b *dialect.Builder, v jsontree.Value) {
 
 // reasoning reads DeepSeek's field or OpenRouter's two. Where a server sends
 // several, they hold the same text.
-func reasoning(b *dialect.Builder, v jsontree.Value) {
-	whole := dialect.Readable(v.Get("reasoning_content"))
+func reasoning(b *msgjson.Builder, v jsontree.Value) {
+	whole := msgjson.Readable(v.Get("reasoning_content"))
 	if whole == "" {
-		whole = dialect.Readable(v.Get("reasoning"))
+		whole = msgjson.Readable(v.Get("reasoning"))
 	}
 	if whole != "" {
 		b.Add(history.Part{Kind: history.Reasoning, Text: whole})
@@ -96,12 +96,12 @@ func reasoning(b *dialect.Builder, v jsontree.Value) {
 		if data := detail.Get("data"); data.Exists() {
 			b.Add(history.Part{Kind: history.SealedReasoning, OpaqueBytes: len(data.Raw())})
 		} else if text := detail.Get("text").Or(detail.Get("summary")); whole == "" && text.Exists() {
-			b.Add(history.Part{Kind: history.Reasoning, Text: dialect.Readable(text)})
+			b.Add(history.Part{Kind: history.Reasoning, Text: msgjson.Readable(text)})
 		}
 	}
 }
 
-func calls(b *dialect.Builder, v jsontree.Value) {
+func calls(b *msgjson.Builder, v jsontree.Value) {
 	for call := range v.Get("tool_calls").Items() {
 		tool := call.Get("function").Or(call.Get("custom")).Or(call)
 		b.Call(call.Get("id").Text(), tool.Get("name").Text(), tool.Get("arguments").Or(tool.Get("input")).Or(tool))

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/dialect"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/msgjson"
 )
 
 // Format is the format named "responses".
@@ -21,7 +21,7 @@ func (format) Name() string { return "responses" }
 
 func (format) Itemized() bool { return true }
 
-func (f format) Decode(raw []byte) (history.Message, error) { return dialect.Decode(f, raw) }
+func (f format) Decode(raw []byte) (history.Message, error) { return msgjson.Decode(f, raw) }
 
 // EncodeText writes an item in full, as Codex reads no shorter form.
 func (format) EncodeText(role history.Role, text string) []byte {
@@ -40,7 +40,7 @@ func (format) Claims(v jsontree.Value) bool {
 	if v.Get("role").Exists() {
 		// Anthropic's replies also have the type "message", but hold other blocks.
 		return v.Get("type").Is("message") && v.Get("content").IsString() ||
-			dialect.HasBlock(v, "input_text", "output_text", "input_image", "input_file")
+			msgjson.HasBlock(v, "input_text", "output_text", "input_image", "input_file")
 	}
 	kind := v.Get("type").Text()
 	return v.Get("call_id").Exists() || v.Get("encrypted_content").Exists() ||
@@ -48,7 +48,7 @@ func (format) Claims(v jsontree.Value) bool {
 }
 
 func (format) Read(v jsontree.Value) (history.Message, error) {
-	b := dialect.Builder{Role: history.Assistant, Block: block}
+	b := msgjson.Builder{Role: history.Assistant, Block: block}
 	switch kind := v.Get("type").Text(); {
 	case kind == "" && v.Get("instructions").Exists():
 		b.Role = history.System
@@ -57,7 +57,7 @@ func (format) Read(v jsontree.Value) (history.Message, error) {
 		b.Attachment(v) // only the provider has the item
 	case kind == "", kind == "message":
 		var err error
-		if b.Role, err = dialect.Speaker(v); err != nil {
+		if b.Role, err = msgjson.Speaker(v); err != nil {
 			return history.Message{}, err
 		}
 		b.Content(v.Get("content"))
@@ -69,7 +69,7 @@ func (format) Read(v jsontree.Value) (history.Message, error) {
 
 // item reads what is not a message. Whatever the tool, a call that the client
 // must answer has a call_id, and a call that the server ran has none.
-func item(b *dialect.Builder, kind string, v jsontree.Value) {
+func item(b *msgjson.Builder, kind string, v jsontree.Value) {
 	id := v.Get("call_id")
 	tool, isCall := strings.CutSuffix(kind, "_call")
 	switch {
@@ -103,12 +103,12 @@ func reasoning(v jsontree.Value) history.Part {
 	known := true
 	for _, list := range [...]jsontree.Value{v.Get("summary"), v.Get("content")} {
 		if list.Exists() && !list.IsArray() {
-			known, texts = false, append(texts, dialect.Readable(list))
+			known, texts = false, append(texts, msgjson.Readable(list))
 		}
 		for entry := range list.Items() {
 			kind, text := entry.Get("type"), entry.Get("text")
 			known = known && text.IsString() && (kind.Is("summary_text") || kind.Is("reasoning_text") || kind.Is("text"))
-			texts = append(texts, dialect.Readable(text.Or(entry)))
+			texts = append(texts, msgjson.Readable(text.Or(entry)))
 		}
 	}
 	part := history.Part{Kind: history.Reasoning, Text: strings.Join(texts, "\n\n")}
@@ -121,7 +121,7 @@ func reasoning(v jsontree.Value) history.Part {
 	return part
 }
 
-func block(b *dialect.Builder, v jsontree.Value) {
+func block(b *msgjson.Builder, v jsontree.Value) {
 	switch v.Get("type").Text() {
 	case "input_text", "output_text", "text":
 		b.Text(v.Get("text"))

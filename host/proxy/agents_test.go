@@ -16,7 +16,7 @@ import (
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/host/proxy"
 	"github.com/compactx/compactx/internal/jsontree"
-	"github.com/compactx/compactx/internal/logtest"
+	"github.com/compactx/compactx/internal/testkit/logtest"
 )
 
 // The captures are requests that the real agents sent.

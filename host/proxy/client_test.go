@@ -12,7 +12,7 @@ import (
 
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/host/proxy"
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/store"
 	"github.com/compactx/compactx/txn"

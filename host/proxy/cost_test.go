@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/internal/tokens"
 )
 

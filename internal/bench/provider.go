@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/compactx/compactx/internal/mockprovider"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 )
 
 // A call takes a second to start, reads at a rate, and then writes a summary of 1,000 tokens.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/dialect"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/msgjson"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -157,5 +157,5 @@ func (b *body) headMessage(m history.Message) jsontree.Value {
 	for i, part := range m.Parts {
 		texts[i] = part.Text
 	}
-	return b.parse(dialect.Plain(m.Role, jsontree.AppendString(nil, strings.Join(texts, "\n\n"))))
+	return b.parse(msgjson.Plain(m.Role, jsontree.AppendString(nil, strings.Join(texts, "\n\n"))))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/atomicfile"
 )
 

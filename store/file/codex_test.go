@@ -8,7 +8,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/internal/atomicfile"
-	"github.com/compactx/compactx/internal/logtest"
+	"github.com/compactx/compactx/internal/testkit/logtest"
 	"github.com/compactx/compactx/store/file"
 )
 

@@ -11,8 +11,9 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/history/agentlog"
 	"github.com/compactx/compactx/history/document"
+	"github.com/compactx/compactx/internal/agents"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 )
 
@@ -69,7 +70,7 @@ func load(ctx context.Context, f agentlog.File, known *content) (*content, error
 	if err != nil {
 		return nil, err
 	}
-	agent, limit := recognise(opening), int64(MaxLogBytes)
+	agent, limit := agents.Recognise(opening), int64(MaxLogBytes)
 	if agent == nil {
 		limit = MaxDocumentBytes
 	}
@@ -100,15 +101,6 @@ func load(ctx context.Context, f agentlog.File, known *content) (*content, error
 	c.history = c.document.History
 	c.kind = c.history.Format.Name()
 	return c, nil
-}
-
-func recognise(opening agentlog.Opening) agentlog.Agent {
-	for _, agent := range agents {
-		if agent.Recognise(opening) {
-			return agent
-		}
-	}
-	return nil
 }
 
 // edit returns the change to f that applies r.

@@ -11,7 +11,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/internal/atomicfile"
-	"github.com/compactx/compactx/internal/logtest"
+	"github.com/compactx/compactx/internal/testkit/logtest"
 )
 
 // A disk is the real file system with a hook before each change, and a record

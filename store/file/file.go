@@ -13,7 +13,7 @@ import (
 	"sync"
 
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/atomicfile"
 	"github.com/compactx/compactx/txn"
 )

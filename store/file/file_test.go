@@ -14,7 +14,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/logtest"
+	"github.com/compactx/compactx/internal/testkit/logtest"
 )
 
 // A sample is a kind of file that holds the user's messages m0, m1 and so on.

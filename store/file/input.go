@@ -12,7 +12,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 )
 
 // An input is a regular file, or else all that a stream held.

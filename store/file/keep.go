@@ -16,7 +16,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/atomicfile"
 	"github.com/compactx/compactx/internal/jsonl"
 )

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/atomicfile"
-	"github.com/compactx/compactx/internal/logtest"
+	"github.com/compactx/compactx/internal/testkit/logtest"
 )
 
 func TestModeOwnerAndLinks(t *testing.T) {

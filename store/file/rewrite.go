@@ -8,7 +8,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/history/agentlog"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/atomicfile"
 )
 

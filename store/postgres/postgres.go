@@ -18,7 +18,7 @@ import (
 	"github.com/pressly/goose/v3/database"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/store/internal/dialect"
+	"github.com/compactx/compactx/store/internal/backend"
 	"github.com/compactx/compactx/store/sqlstore"
 )
 
@@ -77,13 +77,13 @@ func OpenReadOnly(ctx context.Context, url string) (*sqlstore.DB, error) {
 	return sqlstore.New(ctx, base)
 }
 
-func connect(url string) (dialect.Database, settings, error) {
+func connect(url string) (backend.Database, settings, error) {
 	s, err := parse(url)
 	if err != nil {
-		return dialect.Database{}, s, err
+		return backend.Database{}, s, err
 	}
 	pool := s.pool(maxConnections)
-	return dialect.Database{
+	return backend.Database{
 		Pool:     pool,
 		Kind:     database.DialectPostgres,
 		SerialID: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",

@@ -23,7 +23,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/testdb"
+	"github.com/compactx/compactx/internal/testkit/testdb"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/provider/extractive"
 	"github.com/compactx/compactx/store/postgres"

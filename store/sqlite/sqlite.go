@@ -21,7 +21,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/store/internal/dialect"
+	"github.com/compactx/compactx/store/internal/backend"
 	"github.com/compactx/compactx/store/sqlstore"
 )
 
@@ -128,7 +128,7 @@ func create(path string) error {
 	return nil // closing the file here would drop SQLite's locks on it, in all of this process
 }
 
-func open(ctx context.Context, path, options string, owners dialect.Owners) (*sqlstore.DB, error) {
+func open(ctx context.Context, path, options string, owners backend.Owners) (*sqlstore.DB, error) {
 	uri := url.URL{
 		Scheme:   "file",
 		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
@@ -140,7 +140,7 @@ func open(ctx context.Context, path, options string, owners dialect.Owners) (*sq
 	}
 	pool := sql.OpenDB(connector)
 	pool.SetMaxIdleConns(8)
-	return sqlstore.New(ctx, dialect.Database{
+	return sqlstore.New(ctx, backend.Database{
 		Pool:      pool,
 		Owners:    owners,
 		Kind:      database.DialectSQLite3,

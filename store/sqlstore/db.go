@@ -15,7 +15,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/store/internal/dialect"
+	"github.com/compactx/compactx/store/internal/backend"
 )
 
 // These bound the steps that a caller's context does not.
@@ -30,7 +30,7 @@ const (
 // A write that returns [diag.JournalFailed] may have been stored, as when a
 // connection is lost. After any other error it was not.
 type DB struct {
-	base dialect.Database
+	base backend.Database
 	// writer queues this process's transactions where the database takes one
 	// at a time, and would otherwise have them poll for their turn.
 	writer chan struct{}
@@ -41,7 +41,7 @@ type DB struct {
 
 // New is for packages sqlite and postgres. It brings the schema up to date,
 // unless the database is only to be read, and closes the database if it fails.
-func New(ctx context.Context, base dialect.Database) (*DB, error) {
+func New(ctx context.Context, base backend.Database) (*DB, error) {
 	db := &DB{base: base, claims: map[history.Digest]*claim{}}
 	if base.OneWriter {
 		db.writer = make(chan struct{}, 1)

@@ -14,7 +14,7 @@ import (
 	"github.com/compactx/compactx/history/anthropic"
 	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/history/responses"
-	"github.com/compactx/compactx/internal/testdb"
+	"github.com/compactx/compactx/internal/testkit/testdb"
 	"github.com/compactx/compactx/store/sqlstore"
 )
 

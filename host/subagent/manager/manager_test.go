@@ -16,7 +16,7 @@ import (
 	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/host/subagent"
 	"github.com/compactx/compactx/host/subagent/manager"
-	"github.com/compactx/compactx/internal/testdb"
+	"github.com/compactx/compactx/internal/testkit/testdb"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/provider/extractive"
 	"github.com/compactx/compactx/store/sqlstore"

@@ -16,8 +16,8 @@ import (
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/tokens"
 	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn/internal/spec"
 	"github.com/compactx/compactx/txn/internal/transcript"
-	"github.com/compactx/compactx/txn/spec"
 )
 
 // Config is a transaction's settings, with their defaults filled in.

@@ -9,8 +9,8 @@ import (
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn/internal/spec"
 	"github.com/compactx/compactx/txn/internal/transcript"
-	"github.com/compactx/compactx/txn/spec"
 )
 
 const (

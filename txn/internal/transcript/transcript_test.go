@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/seeded"
+	"github.com/compactx/compactx/internal/testkit/seeded"
 )
 
 // expand reads a transcript of results back, with no knowledge but its notation.

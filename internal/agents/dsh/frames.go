@@ -1,0 +1,96 @@
+package dsh
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"slices"
+
+	"github.com/cockroachdb/errors"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/agents/agentlog"
+	"github.com/compactx/compactx/internal/jsonl"
+	"github.com/compactx/compactx/internal/zframe"
+)
+
+// A framing says how a log's lines lie in its file.
+type framing struct {
+	compressed bool
+	whole      int64  // bytes before a torn frame
+	recovered  []byte // the whole lines in that frame, which DSH keeps
+}
+
+func readFraming(f agentlog.File) (framing, error) {
+	if !zframe.Starts(f.Data) {
+		return framing{whole: f.Size}, nil
+	}
+	fr := framing{compressed: true}
+	for r := bufio.NewReaderSize(f.Reader(), 256<<10); fr.whole < f.Size; {
+		size, err := zframe.Skip(r)
+		if errors.IsAny(err, io.EOF, io.ErrUnexpectedEOF) {
+			break
+		} else if err != nil {
+			return fr, diag.Wrap(err, diag.InputMalformed, "byte %d: expected a zstd frame", fr.whole)
+		}
+		fr.whole += size
+	}
+	if f.Size-fr.whole > jsonl.MaxLineBytes {
+		return fr, diag.New(diag.InputMalformed, "byte %d: the frame does not end", fr.whole)
+	}
+	torn, err := io.ReadAll(io.NewSectionReader(f.Data, fr.whole, f.Size-fr.whole))
+	if err != nil {
+		return fr, diag.Wrap(err, diag.SourceUnreadable, "")
+	}
+	if fr.recovered, err = zframe.RecoverLines(torn); err != nil {
+		return fr, diag.Wrap(err, diag.InputMalformed, "byte %d: the last frame is damaged", fr.whole)
+	}
+	return fr, nil
+}
+
+// lines calls use with a reader of the log's lines.
+func (fr framing) lines(f agentlog.File, use func(io.Reader) error) error {
+	whole := io.NewSectionReader(f.Data, 0, fr.whole)
+	if !fr.compressed {
+		return use(whole)
+	}
+	return zframe.Inflate(bufio.NewReaderSize(whole, 256<<10), func(r io.Reader) error {
+		return use(io.MultiReader(r, bytes.NewReader(fr.recovered)))
+	})
+}
+
+// ends returns the first and the last lines of a log.
+func ends(f agentlog.File) (head, tail []byte, err error) {
+	opening, err := agentlog.ReadOpening(f.Reader())
+	if err != nil {
+		return nil, nil, err
+	}
+	tail, err = jsonl.Tail(f.Data, f.Size)
+	if err != nil || !zframe.Starts(f.Data) {
+		return opening.Bytes, tail, err
+	}
+	head = zframe.Salvage(opening.Bytes)
+	if len(opening.Bytes) == int(f.Size) {
+		tail = head
+	} else {
+		tail = zframe.Salvage(tail[max(0, bytes.Index(tail, []byte(zframe.Magic))):])
+	}
+	if len(tail) == zframe.MaxSalvageBytes { // and so is not the end
+		tail = nil
+	}
+	return head, tail, nil
+}
+
+// edit returns the edit that adds lines to the log. Like DSH, it cuts off a
+// torn end, and writes again the whole lines of a torn frame.
+func (fr framing) edit(end jsonl.End, lines []byte) agentlog.Edit {
+	switch {
+	case fr.compressed:
+		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest)) // the options are valid
+		return agentlog.Edit{Keep: fr.whole, Add: encoder.EncodeAll(slices.Concat(fr.recovered, end.Next(lines)), nil)}
+	case len(end.Torn) > 0:
+		return agentlog.Edit{Keep: end.Torn[0].Offset, Add: lines}
+	}
+	return agentlog.Edit{Keep: fr.whole, Add: end.Next(lines)}
+}

@@ -1,0 +1,190 @@
+package dsh
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"sync/atomic"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/agents/agentlog"
+	"github.com/compactx/compactx/internal/jsonl"
+	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/overflow"
+)
+
+// eagerTokens bounds the content that the first pass over a log holds, since a
+// later event may replace all of it. What is visible beyond that, about 40 MB,
+// takes a second pass.
+var eagerTokens = 10_000_000
+
+type log struct {
+	path, cwd string
+	format    int
+	framing   framing
+	end       jsonl.End
+
+	next    int // the seq of the next event
+	last    int // the number of the last line
+	surface []node
+	headed  bool // the surface starts with the system prompt, which must stay
+	held    int  // the price of the surface's content
+	full    atomic.Bool
+	open    unfinished
+	family  family
+	refused int // the window that the provider named when it refused the model
+
+	closers []event // that end what a crash left open; the surface has their messages
+	history history.History
+	shown   []int // the place on the surface of each message
+}
+
+func (l *log) History() history.History { return l.history }
+
+func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
+	l, err := replay(ctx, f, true)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.fill(ctx, f); err != nil {
+		return nil, err
+	}
+	if err := l.closeOpen(); err != nil {
+		return nil, err
+	}
+	l.history.Window = cmp.Or(l.refused, l.history.Window)
+	for i, n := range l.surface {
+		switch {
+		case len(n.Parts) == 0:
+		case i == 0 && l.headed:
+			l.history.Head = []history.Message{n.Message}
+		default:
+			l.shown, l.history.Messages = append(l.shown, i), append(l.history.Messages, n.Message)
+		}
+		if n.signed {
+			l.history.KeepFrom = len(l.history.Messages)
+		}
+	}
+	return l, nil
+}
+
+// replay applies every event. If eager, it also reads what content it can hold.
+func replay(ctx context.Context, f agentlog.File, eager bool) (l *log, err error) {
+	l = &log{path: f.Path}
+	if l.framing, err = readFraming(f); err != nil {
+		return nil, err
+	}
+	decode := func(line jsonl.Line) *content {
+		if eager && !l.full.Load() && line.Get("surfaceOp").Exists() {
+			return readContent(line.Value)
+		}
+		return nil
+	}
+	err = l.framing.lines(f, func(r io.Reader) (err error) {
+		l.end, err = jsonl.Scan(ctx, r, decode, l.apply)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// Only the last write can have been interrupted, and a whole frame was not.
+	if torn := l.end.Torn; len(torn) > 0 && (torn[0].Number < l.last || l.last == 0 || l.framing.compressed) {
+		return nil, torn[0].Malformed("the JSON is cut short")
+	}
+	if l.last == 0 {
+		return nil, diag.New(diag.InputMalformed, "line 1: the header is cut short")
+	}
+	return l, nil
+}
+
+func (l *log) apply(line jsonl.Line, c *content) error {
+	first := l.last == 0
+	l.last = line.Number
+	if first {
+		return l.readHeader(line)
+	}
+	seq, count := line.Get("seq"), 1
+	if !seq.Exists() {
+		seq, count = line.Get("seq0"), rowLength(line)
+	}
+	if n, ok := jsonl.Whole(seq); !ok || n != l.next {
+		return line.Malformed("expected event %d", l.next)
+	}
+	kind, data := line.Get("type").Text(), line.Get("data")
+	if _, ok := roles[kind]; ok {
+		if err := l.place(line, node{l.next, line.Number, c}); err != nil {
+			return err
+		}
+	} else if line.Get("surfaceOp").Exists() && !line.Get("ignorable").IsTrue() {
+		return diag.New(diag.VersionUnsupported, "line %d: a kind of message that DSH's format %d does not have", line.Number, l.format)
+	}
+	l.route(kind, data)
+	l.open.apply(kind, l.next, data)
+	l.family.apply(kind, l.next, data)
+	l.next += count
+	return nil
+}
+
+func (l *log) readHeader(line jsonl.Line) error {
+	format, ok := jsonl.Whole(line.Get("version"))
+	if !ok || !line.Get("type").Is("session") {
+		return line.Malformed("expected the session's header, with a number for its version")
+	}
+	if format < 0 || format > latestFormat {
+		return diag.New(diag.VersionUnsupported, "DSH format %d", format)
+	}
+	l.format, l.cwd, l.family = format, line.Get("cwd").Text(), newFamily(line.Value)
+	return nil
+}
+
+// route follows the events that say what is sent with the messages, and where.
+func (l *log) route(kind string, data jsontree.Value) {
+	switch h := &l.history; kind {
+	case "request/context":
+		h.Window = jsonl.Int(data.Get("contextWindow"))
+	case "turn/end":
+		l.refused = cmp.Or(refusedAt(data), l.refused)
+	case "request/header":
+		header := data.Get("header")
+		if !header.Get("config", "model").Is(h.Model) {
+			l.refused = 0
+		}
+		h.Model, h.Tools, h.Head = header.Get("config", "model").Text(), nil, nil
+		if tools := header.Get("tools"); tools.Exists() {
+			h.Tools = tools.AppendCompact(nil)
+		}
+		if system := header.Get("system").Text(); system != "" {
+			h.Head = []history.Message{{Role: history.System, Parts: []history.Part{{Kind: history.Context, Text: system}}}}
+		}
+	}
+}
+
+// refusedAt returns the window that a provider named in the error that ended a
+// turn. It is truer than the one that DSH was told, which may be why it is stuck.
+func refusedAt(end jsontree.Value) int {
+	return overflow.Window(end.Get("reason", "error", "message").Text())
+}
+
+// Replaced gives each message as it was first appended, so a result that DSH
+// has since shortened comes back whole.
+func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.Message)) error {
+	visible := make(map[int]bool, len(l.surface))
+	for _, n := range l.surface {
+		visible[n.line] = true
+	}
+	return l.framing.lines(f, func(r io.Reader) error {
+		_, err := jsonl.Scan(ctx, r, func(line jsonl.Line) *content {
+			if role, ok := roles[line.Get("type").Text()]; !ok || role == history.System || visible[line.Number] || !line.Get("surfaceOp").Is("append") {
+				return nil
+			}
+			return readContent(line.Value)
+		}, func(_ jsonl.Line, c *content) error {
+			if c != nil && len(c.Parts) > 0 {
+				visit(c.Message)
+			}
+			return nil
+		})
+		return err
+	})
+}

@@ -1,0 +1,134 @@
+package agents
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/agents/agentlog"
+)
+
+// minIDPrefix keeps a mistyped file name from being taken for a session.
+const minIDPrefix = 8
+
+// A Session is a log in the place where its agent keeps them.
+type Session struct {
+	Agent    string    `json:"agent"`
+	ID       string    `json:"id"`
+	Path     string    `json:"path"`
+	Project  string    `json:"project"`
+	Modified time.Time `json:"modified"`
+	Model    string    `json:"model,omitzero"`
+	// Tokens is the size of the history: as its provider last reported it or,
+	// if it has changed since, a rough estimate.
+	Tokens int `json:"tokens"`
+	Window int `json:"window,omitzero"` // if the log says
+	// Problem says why the log could not be read, if it could not.
+	Problem *diag.Error `json:"problem,omitzero"`
+
+	subagent bool
+}
+
+// Sessions lists the sessions of every agent, the latest first, without those
+// of subagents.
+func Sessions(ctx context.Context, home agentlog.Home) ([]Session, error) {
+	sessions, err := survey(ctx, home, true)
+	return slices.DeleteFunc(sessions, func(s Session) bool { return s.subagent }), err
+}
+
+// Find returns the path of the session whose ID is id, or starts with it. It
+// returns "" if there is none.
+func Find(ctx context.Context, home agentlog.Home, id string) (string, error) {
+	sessions, err := survey(ctx, home, false)
+	if err != nil || id == "" {
+		return "", err
+	}
+	matches := slices.DeleteFunc(slices.Clone(sessions), func(s Session) bool { return s.ID != id })
+	if len(matches) == 0 && len(id) >= minIDPrefix {
+		matches = slices.DeleteFunc(sessions, func(s Session) bool { return !strings.HasPrefix(s.ID, id) })
+	}
+	switch len(matches) {
+	case 0:
+		return "", nil
+	case 1:
+		return matches[0].Path, nil
+	}
+	return "", diag.New(diag.SessionAmbiguous, "%s and %s", matches[0].Path, matches[1].Path)
+}
+
+func survey(ctx context.Context, home agentlog.Home, measure bool) ([]Session, error) {
+	var (
+		found []*Session
+		group errgroup.Group
+	)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, agent := range All {
+		for _, path := range agent.Find(home) {
+			s := &Session{Agent: agent.Name(), Path: path}
+			found = append(found, s)
+			group.Go(func() error {
+				if ctx.Err() == nil {
+					s.Problem = diag.Of(s.describe(ctx, agent, measure))
+				}
+				return nil
+			})
+		}
+	}
+	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
+		return nil, diag.Of(err)
+	}
+	sessions := make([]Session, len(found))
+	for i, s := range found {
+		sessions[i] = *s
+	}
+	slices.SortFunc(sessions, func(a, b Session) int { return cmp.Or(b.Modified.Compare(a.Modified), cmp.Compare(a.Path, b.Path)) })
+	return slices.CompactFunc(sessions, func(a, b Session) bool { return a.Path == b.Path }), nil
+}
+
+func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bool) error {
+	stat, err := os.Stat(s.Path)
+	if err != nil || !stat.Mode().IsRegular() { // opening a pipe would wait for its writer
+		return diag.Wrap(err, diag.SourceUnreadable, "%s", s.Path)
+	}
+	handle, err := os.Open(s.Path)
+	if err != nil {
+		return diag.Wrap(err, diag.SourceUnreadable, "%s", s.Path)
+	}
+	defer handle.Close()
+	s.Modified = stat.ModTime()
+	f := agentlog.File{Path: s.Path, Data: handle, Size: stat.Size()}
+	info, err := agent.Peek(ctx, f)
+	s.ID, s.Project, s.Model, s.Tokens, s.Window, s.subagent = info.ID, info.Project, info.Model, info.Tokens, info.Window, info.Subagent
+	if err != nil || !measure || info.Subagent || info.Tokens > 0 {
+		return err
+	}
+	log, err := agent.Read(ctx, f)
+	if err != nil {
+		return err
+	}
+	h := agentlog.Sent(log)
+	s.Model, s.Tokens, s.Window = cmp.Or(h.Model, s.Model), roughTokens(h), cmp.Or(h.Window, s.Window)
+	return nil
+}
+
+// roughTokens is good enough for a list, in which sampling each history with a
+// tokenizer would take most of the time.
+func roughTokens(h history.History) int {
+	const bytesPerToken = 3.7 // between prose and code
+	size, fixed := len(h.Tools), 0
+	for _, m := range slices.Concat(h.Head, h.Messages) {
+		fixed += history.MessageTokens
+		for _, part := range m.Parts {
+			size, fixed = size+len(part.Text), fixed+part.FixedTokens()
+		}
+	}
+	return fixed + int(float64(size)/bytesPerToken)
+}

@@ -1,0 +1,90 @@
+package agents
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/agents/agentlog"
+)
+
+const (
+	piHeader  = `{"type":"session","version":3,"id":"pi-session-1","cwd":"/my app"}` + "\n"
+	dshHeader = `{"type":"session","version":4,"id":"dsh-session","createdAt":1}` + "\n"
+	dshLine   = `{"type":"user/message","seq":0,"data":{"source":{"kind":"user"},"content":[{"type":"text","text":"m"}]},"surfaceOp":"append"}` + "\n"
+)
+
+func piLine(i int) string {
+	return fmt.Sprintf(`{"type":"message","id":"e%d","parentId":"e%d","message":{"role":"user","content":"m"}}`+"\n", i+1, i)
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func write(t testing.TB, path, text string) {
+	check(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	check(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+func scratchHome(t testing.TB) agentlog.Home {
+	return agentlog.Home{Dir: filepath.Join(t.TempDir(), "[home]"), Getenv: func(string) string { return "" }}
+}
+
+func TestSessionsAndFind(t *testing.T) {
+	home := scratchHome(t)
+	age := time.Duration(0)
+	add := func(name, text string) string {
+		path := filepath.Join(home.Dir, name)
+		write(t, path, text)
+		age += time.Hour
+		check(t, os.Chtimes(path, time.Time{}, time.Now().Add(-age)))
+		return path
+	}
+	first := add(".pi/agent/sessions/p/1.jsonl", piHeader+piLine(0))
+	add(".dsh/sessions/p/d/session.v4.jsonl", dshHeader+dshLine)
+	child := add(".dsh/sessions/p/c/session.v4.jsonl", strings.Replace(dshHeader, `"dsh-session"`, `"child","origin":"subagent"`, 1))
+	add(".pi/agent/sessions/p/2.jsonl", strings.Replace(piHeader, "-1", "-12", 1)+"damaged\n")
+
+	sessions, err := Sessions(t.Context(), home)
+	check(t, err)
+	var got []string
+	for _, s := range sessions {
+		got = append(got, fmt.Sprint(s.Agent, " ", s.ID, " ", s.Project, " ", s.Tokens > 0, s.Problem != nil))
+	}
+	if want := "[pi pi-session-1 /my app true false dsh dsh-session  true false pi pi-session-12 /my app false true]"; fmt.Sprint(got) != want {
+		t.Errorf("got %s", got)
+	}
+	for id, want := range map[string]string{"pi-session-1": first, "child": child, "dsh-sess": sessions[1].Path, "dsh": "", "": ""} {
+		if path, err := Find(t.Context(), home, id); err != nil || path != want {
+			t.Errorf("%q: got %q, %v", id, path, err)
+		}
+	}
+	if _, err = Find(t.Context(), home, "pi-session"); diag.CodeOf(err) != diag.SessionAmbiguous {
+		t.Errorf("a start that two IDs share: %v", err)
+	}
+}
+
+func BenchmarkSessions(b *testing.B) {
+	home, text := scratchHome(b), new(strings.Builder)
+	text.WriteString(piHeader)
+	for i := range 2000 {
+		text.WriteString(piLine(i))
+	}
+	text.WriteString(`{"type":"message","id":"end","parentId":"e2000","message":{"role":"assistant","usage":{"input":9000}}}`)
+	for i := range 1000 {
+		write(b, filepath.Join(home.Dir, ".pi/agent/sessions", fmt.Sprint(i%20), fmt.Sprint(i, ".jsonl")), text.String())
+	}
+	for b.Loop() {
+		if sessions, err := Sessions(b.Context(), home); err != nil || len(sessions) != 1000 {
+			b.Fatal(len(sessions), err)
+		}
+	}
+}
