@@ -10,17 +10,25 @@ type Selection struct {
 	current *Proof
 }
 
-// Select returns the proof of the claim. A proof of any other claim that this
-// selection handed out has been revoked by the time it returns.
+// Select returns a proof of the claim that has not been revoked. It is the one
+// that Select last returned, if that is of the same claim and still stands. Any
+// other that this selection handed out has been revoked by the time it returns.
 func (s *Selection) Select(claim Claim) *Proof {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.current != nil && s.current.claim != claim {
+	if s.current != nil {
+		if s.current.standsFor(claim) {
+			return s.current
+		}
 		s.current.Revoke()
-		s.current = nil
 	}
-	if s.current == nil {
-		s.current = New(claim)
-	}
+	s.current = New(claim)
 	return s.current
+}
+
+func (p *Proof) standsFor(claim Claim) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// Two values of one instant need not be ==, as each may have its own Location.
+	return !p.revoked && p.claim.Source == claim.Source && p.claim.Account == claim.Account && p.claim.Expires.Equal(claim.Expires)
 }
