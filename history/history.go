@@ -26,6 +26,14 @@ type History struct {
 	KeepFrom int
 }
 
+// A Route is the model that a conversation's requests go to.
+type Route struct {
+	Provider string `json:"provider,omitzero"`
+	Model    string `json:"model,omitzero"`
+	Effort   string `json:"effort,omitzero"` // of reasoning
+	Window   int    `json:"window,omitzero"` // in tokens; 0 if it is not known
+}
+
 // A Format is a provider's way of writing messages.
 type Format interface {
 	// Name is the format's name: "openai", "responses" or "anthropic".

@@ -11,6 +11,7 @@ import (
 	"github.com/compactx/compactx/history/anthropic"
 	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/history/responses"
+	"github.com/compactx/compactx/internal/formats"
 	"github.com/compactx/compactx/internal/jsontree"
 	"github.com/compactx/compactx/internal/msgjson"
 )
@@ -101,7 +102,7 @@ func recognise(body jsontree.Value, items []jsontree.Value) (history.Format, err
 	}
 	var best history.Format
 	most := 0
-	for _, f := range [...]history.Format{openai.Format, anthropic.Format, responses.Format} {
+	for _, f := range formats.All {
 		claims := 0
 		for _, item := range items {
 			if f.(msgjson.Format).Claims(item) {

@@ -1,5 +1,7 @@
 package subagent
 
+import "github.com/compactx/compactx/history"
+
 // A Record is what a host has stored of a session, as far as it bears on
 // whether the session may be restored.
 type Record struct {
@@ -50,12 +52,7 @@ type Descriptor struct {
 
 // A Route is the model that a child runs on. A field that is empty takes the
 // default of that route, and never the parent's value.
-type Route struct {
-	Provider string `json:"provider,omitzero"`
-	Model    string `json:"model,omitzero"`
-	Effort   string `json:"effort,omitzero"` // of reasoning
-	Window   int    `json:"window,omitzero"` // in tokens
-}
+type Route = history.Route
 
 // A ToolFilter narrows the tools that a child is offered.
 type ToolFilter struct {

@@ -43,9 +43,12 @@ var (
 	}
 )
 
+// Protocols lists them.
+var Protocols = []*Protocol{Chat, Responses, Messages}
+
 // Named returns the protocol whose format has the given name, or nil.
 func Named(name string) *Protocol {
-	for _, p := range [...]*Protocol{Chat, Responses, Messages} {
+	for _, p := range Protocols {
 		if p.Format.Name() == name {
 			return p
 		}

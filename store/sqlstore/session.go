@@ -9,9 +9,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/history/anthropic"
-	"github.com/compactx/compactx/history/openai"
-	"github.com/compactx/compactx/history/responses"
+	"github.com/compactx/compactx/internal/formats"
 )
 
 // A Session is one conversation in the store, and a txn.Archive. Its log only
@@ -27,12 +25,7 @@ type Session struct {
 }
 
 // A Route is the model that a session's requests go to.
-type Route struct {
-	Provider string `json:"provider,omitzero"`
-	Model    string `json:"model,omitzero"`
-	Effort   string `json:"effort,omitzero"` // of reasoning
-	Window   int    `json:"window,omitzero"` // in tokens; 0 if it is not known
-}
+type Route = history.Route
 
 // SessionOptions say how a new session starts.
 type SessionOptions struct {
@@ -94,13 +87,10 @@ func (db *DB) session(ctx context.Context, name string, format history.Format) (
 	} else if err != nil {
 		return nil, db.named(ctx, err)
 	}
-	formats := []history.Format{openai.Format, responses.Format, anthropic.Format}
-	if format != nil {
-		formats = []history.Format{format}
+	if s.format = format; format == nil {
+		s.format = formats.Named(stored)
 	}
-	if i := slices.IndexFunc(formats, func(f history.Format) bool { return f.Name() == stored }); i >= 0 {
-		s.format = formats[i]
-	} else if stored != "" || format != nil {
+	if s.format == nil && stored != "" || s.format != nil && s.format.Name() != stored {
 		return nil, diag.New(diag.InvalidOption, "session %q has the format %q", name, stored).
 			WithHint("Open it with the format that it was created with.")
 	}
