@@ -59,8 +59,11 @@ func (c Code) Known() bool {
 
 // Entry returns what the catalogue says about c. A code that it lacks, such as
 // one journaled by a later release, keeps its name and is described as
-// [Internal].
+// [Internal]. The zero Code is no failure, and has the zero Entry.
 func (c Code) Entry() Entry {
+	if c == "" {
+		return Entry{}
+	}
 	i, ok := c.search()
 	if !ok {
 		i, _ = Internal.search()
@@ -77,4 +80,5 @@ func (c Code) search() (int, bool) {
 // Class returns the class of c.
 func (c Code) Class() Class { return c.Entry().Class }
 
-func (c Code) Error() string { return string(c) + ": " + c.Entry().Message }
+// Error returns the code and its message. It is empty for the zero Code.
+func (c Code) Error() string { return join(string(c), c.Entry().Message) }

@@ -86,3 +86,10 @@ func TestPrintable(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestTheZeroCodeIsNoFailure(t *testing.T) {
+	none := diag.CodeOf(nil)
+	if printed := fmt.Sprint(none); printed != "" || none.Class() != "" || none.Entry().Hint != "" {
+		t.Errorf("it prints as %q, in the class %q", printed, none.Class())
+	}
+}

@@ -1,5 +1,7 @@
 package diag
 
+import "github.com/compactx/compactx/internal/term"
+
 // Codes of what a host runs around the engine.
 const (
 	RetryLimit         Code = "retry-limit"
@@ -18,7 +20,7 @@ var hostEntries = []Entry{
 	{RouteUnavailable, ClassUsage, "there is no summariser for the model that the conversation runs on",
 		"Set Config.Resolve to summarise on that model, or Policy.Summarizer to summarise on another."},
 	{NoJob, ClassUsage, "this process has no background compaction of the history",
-		"`compactx audit` shows how earlier ones ended."},
+		"How earlier ones ended is in " + term.Audit + "."},
 	{ShuttingDown, ClassCancelled, "the host is shutting down and takes no more work",
 		"Run again once it has restarted."},
 	{ShutdownIncomplete, ClassCancelled, "some work did not stop in time; it can make no new call or decision",

@@ -1,5 +1,7 @@
 package diag
 
+import "github.com/compactx/compactx/internal/term"
+
 // Codes for a history that cannot be read.
 const (
 	InputEmpty     Code = "input-empty"
@@ -35,9 +37,9 @@ var inputEntries = []Entry{
 	{VersionUnsupported, ClassInput, "the session is in a version of its format that compactx does not handle",
 		"Use a later compactx; docs/sessions.md lists the versions."},
 	{SessionOpen, ClassBusy, "another program has the session open",
-		"Quit that program, then run again; or write a copy with -o."},
+		"Quit that program, then run again; or write a copy with " + term.Output + "."},
 	{SessionSuperseded, ClassInput, "the agent has moved this session to another file",
 		"Pass the file named, or the session's id."},
 	{SessionAmbiguous, ClassUsage, "more than one session has that id",
-		"Pass more of the id, or the path that `compactx sessions --json` gives."},
+		"Pass more of the id, or its path from " + term.Sessions + "."},
 }

@@ -1,5 +1,7 @@
 package diag
 
+import "github.com/compactx/compactx/internal/term"
+
 // Codes of a call to a model provider.
 const (
 	ContextOverflow     Code = "context-overflow"
@@ -17,25 +19,25 @@ const (
 
 var providerEntries = []Entry{
 	{ContextOverflow, ClassSummary, "the provider says that the request exceeds the model's window",
-		"Lower --context-window or --max-input-tokens, or use --strategy tree, which adapts."},
+		"Lower " + term.ContextWindow + " or " + term.InputLimit + ", or use " + term.TreeStrategy + ", which adapts."},
 	{BodyTooLarge, ClassSummary, "the provider says that the request body is too large",
-		"Lower --max-body-bytes, or use --strategy tree, which adapts."},
+		"Lower " + term.BodyLimit + ", or use " + term.TreeStrategy + ", which adapts."},
 	{RateLimited, ClassSummary, "the provider is limiting the rate of requests",
-		"Wait, then run again with a lower --concurrency: finished summaries are reused."},
+		"Wait, then lower " + term.Concurrency + " and run again: finished summaries are reused."},
 	{ProviderUnavailable, ClassSummary, "the provider failed or is overloaded",
 		"Run again later: finished summaries are reused."},
 	{ConnectionLost, ClassSummary, "the connection to the provider could not be made, or broke",
-		"Check --base-url and the network, then run again."},
+		"Check " + term.BaseURL + " and the network, then run again."},
 	{ProviderTimeout, ClassSummary, "the provider went silent",
-		"Run again, or raise --idle-timeout."},
+		"Run again, or raise " + term.IdleTimeout + "."},
 	{AuthFailed, ClassSummary, "the provider did not accept the key",
-		"Check OPENAI_API_KEY or ANTHROPIC_API_KEY, and that it belongs to this base URL."},
+		"Check " + term.APIKey + ", and that it belongs to this base URL."},
 	{QuotaExceeded, ClassSummary, "the account has no credit or quota left",
-		"Top up the account, or use --provider extractive."},
+		"Top up the account, or use " + term.Extractive + "."},
 	{ModelNotFound, ClassSummary, "the provider does not know this model or path",
-		"Check --model and --base-url. Some relays answer a large request this way: then lower --max-body-bytes."},
+		"Check " + term.Model + " and " + term.BaseURL + ". Some relays answer a large request this way: then lower " + term.BodyLimit + "."},
 	{RequestRejected, ClassSummary, "the provider rejected the request",
-		"Check that --provider is the protocol that this base URL speaks, and that the model supports it."},
+		"Check that " + term.Protocol + " is the protocol that this base URL speaks, and that the model supports it."},
 	{ReplayScopeMismatch, ClassSummary, "the provider will not read reasoning that another account or conversation produced",
-		"Run again with --visible-history, which leaves the encrypted reasoning out of the summary."},
+		"Run again with " + term.Consent + ", which leaves the encrypted reasoning out of the summary."},
 }

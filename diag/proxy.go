@@ -1,5 +1,7 @@
 package diag
 
+import "github.com/compactx/compactx/internal/term"
+
 // Codes of the proxy.
 const (
 	ClientGone   Code = "client-gone"
@@ -13,11 +15,11 @@ var proxyEntries = []Entry{
 	{ClientGone, ClassCancelled, "the client left before its compaction was finished",
 		"Send the request again: summaries that were finished are reused."},
 	{ProxyBusy, ClassBusy, "the proxy has as many compactions waiting as it allows",
-		"Send the request again later, or raise --max-compactions."},
+		"Send the request again later, or raise " + term.MaxTakeovers + "."},
 	{ProxyLoop, ClassUsage, "the proxy received a request that it had sent",
-		"Point --upstream at the provider, not at the proxy."},
+		"Point " + term.Upstream + " at the provider, not at the proxy."},
 	{ListenFailed, ClassUsage, "the proxy cannot listen on that address",
-		"Pass another --listen, as HOST:PORT."},
+		"Change " + term.ListenAddress + ", which is HOST:PORT."},
 	{HTTPRequired, ClassUsage, "the proxy cannot see a compaction inside a WebSocket",
 		"Send the request over HTTP. Codex does so by itself."},
 }

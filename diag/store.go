@@ -1,5 +1,7 @@
 package diag
 
+import "github.com/compactx/compactx/internal/term"
+
 // Codes of the journal and the stores that hold it.
 const (
 	JournalFailed  Code = "journal-failed"
@@ -14,19 +16,19 @@ const (
 
 var storeEntries = []Entry{
 	{JournalFailed, ClassPersistence, "the journal could not be read or written",
-		"Check that --store can be reached, then run again."},
+		"Check that " + term.Store + " can be reached, then run again."},
 	{JournalCorrupt, ClassPersistence, "the journal is damaged",
-		"`compactx audit --verify` says where. Move the store aside, or pass another --store."},
+		"Find out where with " + term.Verify + ". Move the store aside, or change " + term.Store + "."},
 	{JournalTooNew, ClassPersistence, "the journal was written by a later release",
-		"Upgrade compactx, or pass another --store."},
+		"Upgrade compactx, or change " + term.Store + "."},
 	{StoreFull, ClassPersistence, "the disk that holds the store is full",
-		"Free some space, or pass another --store."},
+		"Free some space, or change " + term.Store + "."},
 	{StoreReadOnly, ClassPersistence, "the store cannot be written",
-		"Fix its permissions, or pass another --store."},
+		"Fix its permissions, or change " + term.Store + "."},
 	{StoreMissing, ClassPersistence, "there is no store to read",
-		"Pass the --store that was used to compact."},
+		"Set " + term.Store + " to the one that was used to compact."},
 	{UnknownSession, ClassUsage, "no session is stored under that name",
-		"Check the name, and that --store is the one that holds it."},
+		"Check the name, and that " + term.Store + " is the one that holds it."},
 	{Fenced, ClassBusy, "another owner took over the history after this one's lease ran out",
 		"The new owner closes the transaction. Run again if the history is still too large."},
 }

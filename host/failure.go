@@ -1,11 +1,9 @@
 package host
 
 import (
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/txn"
@@ -28,7 +26,7 @@ func (o *operation) conclude(result txn.Result, err error, visibleOnly bool) *di
 	if failed != nil {
 		if needsConsent(failed.Code) && !visibleOnly {
 			offer := *failed
-			failed = offer.WithHint("%s", consentHint(o.source.ID()))
+			failed = offer.WithHint(consentHint)
 		}
 		if last = (&failure{result.ID, failed.Code, failed.Hint, visibleOnly, time.Now()}); last.operation == uuid.Nil {
 			last.operation = uuid.New()
@@ -43,11 +41,5 @@ func (o *operation) conclude(result txn.Result, err error, visibleOnly bool) *di
 	return failed
 }
 
-// consentHint says how to consent for a source: for a session of the bundled
-// log, by the exact command.
-func consentHint(source string) string {
-	if word, err := syntax.Quote(source, syntax.LangPOSIX); err == nil && strings.HasPrefix(source, "session:") {
-		return "To summarise without the encrypted reasoning, run: compactx policy " + word + " on --accept-loss"
-	}
-	return "To summarise without the encrypted reasoning, turn the visible-history policy on, or consent for one compaction."
-}
+// consentHint is for a failure that consent would cure.
+const consentHint = "To summarise without the encrypted reasoning, turn the visible-history policy on, or consent for one compaction."

@@ -88,7 +88,7 @@ func (a Agent) notice(ctx context.Context) Notice {
 	case n.Code == diag.CommitUnknown:
 		n.Status = Unavailable
 	case needsConsent(n.Code) && !n.VisibleHistory:
-		n.Status, n.Hint = Blocked, consentHint(n.Source)
+		n.Status, n.Hint = Blocked, consentHint
 	}
 	return n
 }

@@ -31,7 +31,7 @@ func TestATurnExcludesDemandsAndKeepsItsPolicy(t *testing.T) {
 		turn := must(session.BeginTurn(ctx))
 		check(session.SetVisibleHistory(ctx, true))
 		failure := must(r.host.Agent(turn).BeforeRequest(ctx)).Failure
-		if wantCode(t, failure, diag.ReplayScopeMismatch); !strings.HasSuffix(failure.Hint, `compactx policy "session:it's" on --accept-loss`) {
+		if wantCode(t, failure, diag.ReplayScopeMismatch); !strings.Contains(failure.Hint, "turn the visible-history policy on") {
 			t.Errorf("the hint is %q", failure.Hint)
 		}
 		_, err := r.host.Agent(turn).Compact(ctx, host.Demand{})

@@ -8,6 +8,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/internal/wire"
@@ -85,7 +87,7 @@ func (c Config) endpoint() (*endpoint, error) {
 		return nil, diag.New(diag.InvalidOption, "the protocol %q is not openai, responses or anthropic", c.Protocol)
 	}
 	if c.Model == "" && c.BaseURL == "" {
-		return nil, diag.New(diag.InvalidOption, "no model is named").WithHint("Pass --model.")
+		return nil, diag.New(diag.InvalidOption, "no model is named").WithHint("Set " + term.Model + ".")
 	}
 	l := c.Limits
 	if min(l.Window, l.MaxInputTokens, l.MaxOutputTokens, l.MaxBodyBytes, l.SafetyTokens) < 0 || c.IdleTimeout < 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
@@ -77,7 +78,7 @@ func TestServerThatClipsItsInputLosesNothing(t *testing.T) {
 func TestWrongCountsCanBeIgnored(t *testing.T) {
 	w := newWorld(t, 8000, turns(0, 16, 500))
 	w.model.script = on(counted("A summary of a part.", 1), nil)
-	if err := w.fail(diag.InputDropped, txn.Options{}); !strings.Contains(err.Hint, "--ignore-counts") {
+	if err := w.fail(diag.InputDropped, txn.Options{}); !strings.Contains(err.Hint, term.IgnoreCounts) {
 		t.Errorf("the hint is %q", err.Hint)
 	}
 	w.commit(txn.Options{IgnoreCounts: true})

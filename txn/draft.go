@@ -3,6 +3,8 @@ package txn
 import (
 	"context"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/marker"
@@ -80,7 +82,7 @@ func (d *draft) advise(err *diag.Error, calls int) error {
 	case calls > maxTreeCalls:
 		return err.WithHint("It takes up to %d calls, and no run may make more than %d. Use a summariser with a larger window.", calls, maxTreeCalls)
 	case calls > MaxFoldCalls && d.opts.Strategy == Fold:
-		return err.WithHint("It takes up to %d calls, and fold allows %d. Use --strategy tree --max-calls %d.", calls, MaxFoldCalls, calls)
+		return err.WithHint("It takes up to %d calls, and fold allows %d. Use "+term.TreeStrategy+" with "+term.CallBudgetOf+" %d.", calls, MaxFoldCalls, calls)
 	}
-	return err.WithHint("--max-calls %d would be enough, and summaries that were finished are reused.", calls)
+	return err.WithHint("Run again with "+term.CallBudgetOf+" %d, which would be enough. Summaries that were finished are reused.", calls)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/document"
+	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/txn"
@@ -207,7 +208,7 @@ func TestConsentCoversOneCompaction(t *testing.T) {
 func TestScopeMismatchNeedsConsentOnlyForSealedReasoning(t *testing.T) {
 	w := worldOf(t, 16_000, reasoned(t, 8, "completed"))
 	w.model.route.Format, w.model.script = "responses", on(txn.Reply{}, refusal(diag.ReplayScopeMismatch))
-	if err := w.fail(diag.ReplayScopeMismatch, txn.Options{}); !strings.Contains(err.Hint, "--visible-history") {
+	if err := w.fail(diag.ReplayScopeMismatch, txn.Options{}); !strings.Contains(err.Hint, term.Consent) {
 		t.Errorf("the hint is %q", err.Hint)
 	}
 	w.wantCalls(1)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/planner"
@@ -126,7 +128,7 @@ func (r *round) spare() int { return r.planner.Budget - r.bracket.Spent() - len(
 func (r *round) retry(failure *diag.Error, tasks ...task) {
 	if len(tasks) > r.spare() {
 		exhausted := *failure
-		r.abandon(exhausted.WithHint("%s The budget of %d calls had no room for another try: raise --max-calls.", failure.Hint, r.planner.Budget))
+		r.abandon(exhausted.WithHint("%s The budget of %d calls had no room for another try: raise "+term.CallBudget+".", failure.Hint, r.planner.Budget))
 		return
 	}
 	r.queue = slices.Concat(tasks, r.queue)

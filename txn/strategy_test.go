@@ -14,6 +14,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
@@ -136,7 +137,7 @@ func TestTreeGivesUpOnAModelThatNeverAnswers(t *testing.T) {
 	w.wantCalls(9) // three tries at each of three depths
 
 	w.model.requests = nil
-	if err := w.fail(diag.SummaryEmpty, txn.Options{Concurrency: 1, MaxCalls: 4}); !strings.Contains(err.Hint, "--max-calls") {
+	if err := w.fail(diag.SummaryEmpty, txn.Options{Concurrency: 1, MaxCalls: 4}); !strings.Contains(err.Hint, term.CallBudget) {
 		t.Errorf("the hint does not mention the budget: %s", err.Hint)
 	}
 }

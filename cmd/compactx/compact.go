@@ -115,7 +115,9 @@ func (a *app) transact(ctx context.Context, src txn.Source, opened source, f *co
 
 	report.Provider, report.Model, report.Preview = route.Provider, route.Model, f.preview()
 	report.Result, err = engine.Compact(ctx, src, opts)
-	switch {
+	switch _, stored := opened.(storedSource); {
+	case err != nil && stored && opts.Consent == nil:
+		err = offerPolicy(err, opened.ID())
 	case err != nil:
 	case report.Preview:
 		report.Checkpoint = report.Result.Checkpoint

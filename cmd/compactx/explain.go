@@ -17,13 +17,17 @@ func (a *app) explainCommand() *cobra.Command {
 			if len(args) == 1 {
 				return a.explain(diag.Code(args[0]))
 			}
+			entries := diag.Catalogue()
+			for i := range entries {
+				entries[i].Hint = glossary.Reword(entries[i].Hint)
+			}
 			if a.json {
 				return a.printJSON(struct {
 					Diagnostics []diag.Entry `json:"diagnostics"`
-				}{diag.Catalogue()})
+				}{entries})
 			}
 			t := newTable(a.stdout)
-			for _, entry := range diag.Catalogue() {
+			for _, entry := range entries {
 				t.row(string(entry.Code), string(entry.Class), entry.Message)
 			}
 			return t.flush()
@@ -36,6 +40,7 @@ func (a *app) explain(code diag.Code) error {
 		return err
 	}
 	entry := code.Entry()
+	entry.Hint = glossary.Reword(entry.Hint)
 	if a.json {
 		return a.printJSON(entry)
 	}

@@ -43,13 +43,13 @@ func describeFailure(err error) failureReport {
 		return failureReport{}
 	}
 	entry := failure.Code.Entry()
-	return failureReport{failure.Code, entry.Class, entry.Message, failure.Detail, failure.Hint}
+	return failureReport{failure.Code, entry.Class, entry.Message, failure.Detail, glossary.Reword(failure.Hint)}
 }
 
 // fail reports the failure of a command line, and returns its exit status.
 func (a *app) fail(err error, args []string) int {
 	failure := diag.Of(err)
-	fmt.Fprintf(a.stderr, "compactx: %v\nhint: %s\n", failure, failure.Hint)
+	fmt.Fprintf(a.stderr, "compactx: %v\nhint: %s\n", failure, glossary.Reword(failure.Hint))
 	// A mistake in the flags can stop them being read before --json is.
 	if a.json = a.json || slices.Contains(args, "--json"); a.json && !a.reported {
 		if slices.Contains(args, "compact") {

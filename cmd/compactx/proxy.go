@@ -75,6 +75,7 @@ func (a *app) proxy(cmd *cobra.Command, f *proxyFlags) error {
 
 	log := a.serverLogger()
 	config.Journal, config.Limits, config.Options, config.Logger = db, f.limits, f.opts, log
+	config.RewordHint = proxyGlossary().Reword
 	p, err := proxy.New(ctx, config)
 	if err != nil {
 		return err

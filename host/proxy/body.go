@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
@@ -74,5 +76,5 @@ func readAtMost(r io.Reader, limit, expected int) ([]byte, error) {
 }
 
 func oversize(limit int) error {
-	return diag.New(diag.InputOversize, "the request is over %d bytes", limit).WithHint("Raise the proxy's --max-request-bytes.")
+	return diag.New(diag.InputOversize, "the request is over %d bytes", limit).WithHint("Raise " + term.RequestLimit + ".")
 }

@@ -20,6 +20,8 @@ type client struct {
 	stream   bool
 	codex    bool
 
+	rewordHint func(string) string // may be nil
+
 	beats   int
 	begun   bool           // it has been sent a 200
 	opening jsontree.Value // the event that opened a reply which upstream then refused

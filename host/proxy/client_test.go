@@ -12,6 +12,7 @@ import (
 
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/host/proxy"
+	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/store"
@@ -85,7 +86,7 @@ func TestHintsNameOnlyWhatAProxyHas(t *testing.T) {
 	for _, status := range []int{http.StatusFound, http.StatusBadRequest, http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusNotFound} {
 		r := start(t, setup{config: forced(window), relay: refusing(0, status, "")})
 		a := r.send(compaction(mockprovider.OpenAI, large))
-		if said := a.body + r.log.String(); a.err == nil || regexp.MustCompile(`--(base-url|provider|model)|_API_KEY`).MatchString(said) {
+		if said := a.body + r.log.String(); a.err == nil || regexp.MustCompile(term.BaseURL+"|"+term.Protocol+"|"+term.Model+"|"+term.APIKey).MatchString(said) {
 			t.Errorf("after a %d: %s", status, a.body)
 		}
 	}

@@ -61,6 +61,9 @@ type Config struct {
 	Transport http.RoundTripper
 	// Logger gets no history text and no credentials. Nil logs nothing.
 	Logger *slog.Logger
+	// RewordHint puts a diagnostic's hint in the words of the program that runs
+	// the proxy, before a client or the log gets it. Nil leaves hints as they are.
+	RewordHint func(hint string) string
 }
 
 // filled returns c with its defaults filled in, or what is wrong with it.

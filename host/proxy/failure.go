@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/cockroachdb/errors"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -50,7 +52,7 @@ func (e envelope) event() []byte {
 
 // fail tells the client of an error, in its own protocol.
 func (c *client) fail(err error) {
-	e := diagnose(err)
+	e := c.diagnose(err)
 	status, kind := statusOf(e.Code)
 	f := &failure{Type: kind, Code: e.Code, Message: "compactx: " + e.Error() + ". " + e.Hint}
 	body := envelope{Error: f}
@@ -114,18 +116,21 @@ func statusOf(code diag.Code) (status int, kind string) {
 	return http.StatusBadRequest, "invalid_request_error"
 }
 
-// hints stand in for those of the catalogue that name a flag which a proxy lacks.
+// hints stand in for those of the catalogue that name a setting which a proxy lacks.
 var hints = map[diag.Code]string{
-	diag.ConnectionLost:  "Check the proxy's --upstream, and the network.",
-	diag.AuthFailed:      "Check the client's key, and that it belongs to the proxy's --upstream.",
+	diag.ConnectionLost:  "Check " + term.Upstream + ", and the network.",
+	diag.AuthFailed:      "Check the client's key, and that it belongs to " + term.Upstream + ".",
 	diag.QuotaExceeded:   "Top up the account.",
-	diag.ModelNotFound:   "Check the client's model and the proxy's --upstream. Some relays answer a large request this way: then lower --max-body-bytes.",
-	diag.RequestRejected: "Check that --upstream is the provider's final address, and set --context-window and --max-output-tokens to the model's.",
+	diag.ModelNotFound:   "Check the client's model and " + term.Upstream + ". Some relays answer a large request this way: then lower " + term.BodyLimit + ".",
+	diag.RequestRejected: "Check that " + term.Upstream + " is the provider's final address, and set " + term.ContextWindow + " and " + term.OutputLimit + " to the model's.",
 }
 
 // diagnose returns an error's diagnostic, with a hint that suits a proxy.
-func diagnose(err error) *diag.Error {
+func (c *client) diagnose(err error) *diag.Error {
 	e := *diag.Of(err)
 	e.Hint = cmp.Or(hints[e.Code], e.Hint)
+	if c.rewordHint != nil {
+		e.Hint = c.rewordHint(e.Hint)
+	}
 	return &e
 }

@@ -20,7 +20,7 @@ const (
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{in: r, target: p.target(r.URL)}
 	x.protocol = protocolAt(x.target.Path)
-	c := &client{ResponseWriter: w, protocol: x.protocol}
+	c := &client{ResponseWriter: w, protocol: x.protocol, rewordHint: p.config.RewordHint}
 	switch {
 	case r.URL.Path == HealthPath:
 		_, _ = io.WriteString(w, "ok\n")
@@ -92,7 +92,7 @@ func (p *Proxy) target(in *url.URL) *url.URL {
 }
 
 func protocolAt(path string) *wire.Protocol {
-	for _, protocol := range [...]*wire.Protocol{wire.Chat, wire.Responses, wire.Messages} {
+	for _, protocol := range wire.Protocols {
 		if strings.HasSuffix(path, "/"+protocol.Path) {
 			return protocol
 		}

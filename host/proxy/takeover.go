@@ -78,7 +78,7 @@ func (p *Proxy) takeOver(c *client, t *takeover) {
 	reply, err := p.await(c, t)
 	p.metrics.finished(diag.CodeOf(err), time.Since(start))
 	if err != nil {
-		failure := diagnose(err)
+		failure := c.diagnose(err)
 		p.config.Logger.WarnContext(ctx, "the compaction failed", "agent", t.agent, "error", failure, "hint", failure.Hint)
 		c.fail(err)
 		return

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/txn"
 )
@@ -61,7 +63,7 @@ func Classify(status int, header http.Header, body []byte) *txn.CallError {
 	}
 	e.Err = diag.Wrap(&Refusal{status, body}, code, "%s", detail)
 	if status/100 == 3 {
-		e.Err.Hint = "The server redirects, and a key and a history go only where they were sent. Pass the final address as --base-url."
+		e.Err.Hint = "The server redirects, and a key and a history go only where they were sent. Set " + term.BaseURL + " to the final address."
 	}
 	return e
 }

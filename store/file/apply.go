@@ -5,6 +5,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/cockroachdb/errors"
 	"github.com/google/uuid"
 
@@ -116,7 +118,7 @@ func (s *Source) change(ctx context.Context, write func(*opened, *content) error
 
 func (s *Source) exclude(ctx context.Context) (release func(), err error) {
 	if s.target == "" {
-		return nil, diag.New(diag.InvalidOption, "a stream cannot be changed in place").WithHint("Name an output with -o.")
+		return nil, diag.New(diag.InvalidOption, "a stream cannot be changed in place").WithHint("Write the result elsewhere, with " + term.Output + ".")
 	}
 	wait, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()

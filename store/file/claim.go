@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/cockroachdb/errors"
 	"github.com/shirou/gopsutil/v4/process"
 
@@ -91,7 +93,7 @@ func alive(ctx context.Context, holder agentlog.Holder) bool {
 
 // noneRuns returns [diag.SessionOpen] if this user is running the agent.
 func noneRuns(ctx context.Context, agent string, runs func(args []string) bool) error {
-	const hint = "Quit %s, then run again; or pass --closed if this session is not the one that it has open."
+	const hint = "Quit %s, then run again; or use " + term.SessionClosed + " if this session is not the one that it has open."
 	pids, err := process.PidsWithContext(ctx)
 	if err != nil {
 		return diag.Wrap(err, diag.SessionOpen, "cannot tell whether %s is running", agent).WithHint(hint, agent)

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/cockroachdb/errors"
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3/database"
@@ -108,7 +110,7 @@ func locate(path string) (string, fs.FileInfo, error) {
 	}
 	info, err := os.Stat(resolved)
 	if err == nil && !info.Mode().IsRegular() {
-		err = diag.New(diag.InvalidOption, "the store %s is not a file", resolved).WithHint("Pass the name of a file as --store.")
+		err = diag.New(diag.InvalidOption, "the store %s is not a file", resolved).WithHint("Set " + term.Store + " to the name of a file.")
 	}
 	return resolved, info, err
 }

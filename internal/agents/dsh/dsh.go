@@ -149,7 +149,7 @@ func (l *log) Guard() (agentlog.Guard, error) {
 		return guard, diag.New(diag.SessionSuperseded, "%s", path)
 	}
 	if store := filepath.Join(dir, "..", "..", ".segments", "sessions.sqlite"); exists(store) {
-		return guard, diag.New(diag.SessionSuperseded, "%s", store).WithHint("compactx cannot write DSH's SQLite store; use `compactx proxy`.")
+		return guard, diag.New(diag.SessionSuperseded, "%s", store).WithHint("compactx cannot write DSH's SQLite store; use its proxy instead.")
 	}
 	if lock := filepath.Join(dir, "session.lock"); l.format >= formatLocked || exists(lock) {
 		guard.Lock = lock

@@ -7,11 +7,12 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/properties/internal/author"
 	"github.com/compactx/compactx/properties/internal/model"
 )
 
-var advisedCalls = regexp.MustCompile(`--max-calls (\d+)`)
+var advisedCalls = regexp.MustCompile(term.CallBudgetOf + ` (\d+)`)
 
 // heal stops the faults and checks progress: every transaction closes, and a
 // user who follows the hints gets the history compacted.

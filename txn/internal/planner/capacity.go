@@ -3,6 +3,8 @@ package planner
 import (
 	"cmp"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 )
@@ -50,10 +52,10 @@ func (p *Planner) checkRoom() error {
 			WithHint("Shorten the system prompt, or use a model with a larger window.")
 	case p.sealed() && least.Within(room.Plus(p.head)):
 		return diag.New(diag.HeadTooLarge, "they take %d of the summariser's tokens", p.theirs(p.head.Tokens)).
-			WithHint("Encrypted reasoning is replayed with the head and tools. Use a larger summariser, or --visible-history.")
+			WithHint("Encrypted reasoning is replayed with the head and tools. Use a larger summariser, or " + term.Consent + ".")
 	}
 	return diag.New(diag.InputTooLarge, "the limits leave %d tokens and %d bytes for history", max(0, room.Tokens), max(0, room.Bytes)).
-		WithHint("Raise --context-window, --max-input-tokens or --max-body-bytes, or lower --summary-tokens.")
+		WithHint("Raise " + term.ContextWindow + ", " + term.InputLimit + " or " + term.BodyLimit + ", or lower " + term.SummaryCap + ".")
 }
 
 func (p *Planner) fits(job Job) bool { return job.content.Within(p.room(job.Cap)) }

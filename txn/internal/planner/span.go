@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/compactx/compactx/internal/term"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
@@ -105,7 +107,7 @@ func (p *Planner) Select() (worthwhile bool, err error) {
 		return false, diag.New(diag.HeadTooLarge, "they take %d tokens of %d", p.inTarget(p.head.Tokens), p.TargetWindow())
 	case fixed+p.tokensFrom(p.end) > l.window:
 		return false, diag.New(diag.IndivisibleUnit, "the last tool call, which awaits a result, takes %d tokens", p.inTarget(p.tokensFrom(p.end))).
-			WithHint("Add the call's result or remove the call, or raise --target-window.")
+			WithHint("Add the call's result or remove the call, or raise " + term.TargetWindow + ".")
 	}
 	return true, p.checkReasoning()
 }

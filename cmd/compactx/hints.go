@@ -1,0 +1,68 @@
+package main
+
+import (
+	"maps"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/term"
+)
+
+// glossary puts the library's hints in the words of the command line.
+var glossary = term.Glossary{
+	term.CallBudget:    "--max-calls",
+	term.CallBudgetOf:  "--max-calls",
+	term.Concurrency:   "--concurrency",
+	term.Tail:          "--keep-tokens",
+	term.TargetWindow:  "--target-window",
+	term.SummaryCap:    "--summary-tokens",
+	term.TreeStrategy:  "--strategy tree",
+	term.Consent:       "--visible-history",
+	term.IgnoreCounts:  "--ignore-counts",
+	term.Extractive:    "--provider extractive",
+	term.Store:         "--store",
+	term.Output:        "-o OUT",
+	term.SessionClosed: "--closed",
+
+	term.Protocol:      "--provider",
+	term.BaseURL:       "--base-url",
+	term.APIKey:        "OPENAI_API_KEY or ANTHROPIC_API_KEY",
+	term.Model:         "--model",
+	term.ContextWindow: "--context-window",
+	term.InputLimit:    "--max-input-tokens",
+	term.OutputLimit:   "--max-output-tokens",
+	term.BodyLimit:     "--max-body-bytes",
+	term.IdleTimeout:   "--idle-timeout",
+
+	term.Upstream:      "the proxy's --upstream",
+	term.ListenAddress: "--listen",
+	term.MaxTakeovers:  "--max-compactions",
+	term.RequestLimit:  "the proxy's --max-request-bytes",
+
+	term.Audit:    "`compactx audit`",
+	term.Verify:   "`compactx audit --verify`",
+	term.Recall:   "`compactx recall`",
+	term.Sessions: "`compactx sessions --json`",
+	term.Manual:   "`compactx help`",
+}
+
+// proxyGlossary is for the hints that the proxy gives its clients. They have no
+// flag for the provider: the proxy's upstream stands in its place.
+func proxyGlossary() term.Glossary {
+	g := maps.Clone(glossary)
+	g[term.BaseURL] = g[term.Upstream]
+	return g
+}
+
+// offerPolicy adds, to a failure that consent would cure, the command that gives
+// a stored session standing consent.
+func offerPolicy(err error, session string) error {
+	code := diag.CodeOf(err)
+	word, unquotable := syntax.Quote(session, syntax.LangPOSIX)
+	if code != diag.ReplayScopeMismatch && code != diag.ConsentRequired || unquotable != nil {
+		return err
+	}
+	offer := *diag.Of(err)
+	return offer.WithHint("%s To allow that from now on, run: compactx policy %s on --accept-loss", offer.Hint, word)
+}
