@@ -66,28 +66,28 @@ func (m *Machine) State() State { return State(m.states.Current()) }
 // Spent returns how many calls have been dispatched.
 func (m *Machine) Spent() int { return m.spent }
 
-// Fire takes a step if the table has it and every guard allows it. Otherwise it
-// returns the reason and changes nothing.
-func (m *Machine) Fire(step Step, now Evidence) error {
+// Allow returns the state that a step would lead to, if the table has it and
+// every guard allows it. It changes nothing.
+func (m *Machine) Allow(step Step, now Evidence) (State, error) {
 	if step.Event == Dispatch || step.Event == Decide {
 		if err := guard.Proof(now.Proof, now.Charge); err != nil {
-			return err
+			return "", err
 		}
 	}
 	if step.Event == Decide && !step.Undo {
 		if err := guard.Generation(step.Replacement, now.Generation, now.History); err != nil {
-			return err
+			return "", err
 		}
 	}
-	return m.Replay(step)
+	if err := m.check(step); err != nil {
+		return "", err
+	}
+	return destination(m.State(), step.Event), nil
 }
 
-// Replay is [Machine.Fire] for a step read from a journal: it applies every
-// guard but those that need evidence.
+// Replay takes a step that is in the journal. It applies every guard but those
+// that need evidence, and changes nothing if one refuses.
 func (m *Machine) Replay(step Step) error {
-	if !m.states.Can(string(step.Event)) {
-		return m.illegal(step, "no such transition")
-	}
 	if err := m.check(step); err != nil {
 		return err
 	}
@@ -108,6 +108,9 @@ func (m *Machine) Replay(step Step) error {
 }
 
 func (m *Machine) check(step Step) error {
+	if !m.states.Can(string(step.Event)) {
+		return m.illegal(step, "no such transition")
+	}
 	alone := step.Event == Finalize || step.Event == Decide || step.Event == Dispatch && m.State() == Final
 	if alone && len(m.inFlight) > 0 {
 		return m.illegal(step, "a call is in flight")

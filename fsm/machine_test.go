@@ -44,12 +44,12 @@ func TestRefusedStepChangesNothing(t *testing.T) {
 	} {
 		m, last := fsm.New(2), len(c.steps)-1
 		for _, step := range c.steps[:last] {
-			if err := m.Fire(step, same); err != nil {
+			if err := m.Replay(step); err != nil {
 				t.Fatalf("%s: %v", name, err)
 			}
 		}
 		state, spent := m.State(), m.Spent()
-		if err := m.Fire(c.steps[last], c.now); diag.CodeOf(err) != c.want || m.State() != state || m.Spent() != spent {
+		if _, err := m.Allow(c.steps[last], c.now); diag.CodeOf(err) != c.want || m.State() != state || m.Spent() != spent {
 			t.Errorf("%s: %v, and then %s with %d spent", name, err, m.State(), m.Spent())
 		}
 	}

@@ -69,6 +69,11 @@ var table = []Transition{
 	{Committing, Fail, ClosedFailed},
 }
 
+// destination returns where an edge that is in the table leads.
+func destination(from State, event Event) State {
+	return table[slices.IndexFunc(table, func(t Transition) bool { return t.From == from && t.Event == event })].To
+}
+
 // Transitions returns every edge of the machine.
 func Transitions() []Transition { return slices.Clone(table) }
 

@@ -114,7 +114,8 @@ func tags(text string) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for at := 0; ; at++ {
 			next := strings.IndexByte(text[at:], '<')
-			if at += next; next < 0 || !yield(at) {
+			at += next
+			if next < 0 || !yield(at) {
 				return
 			}
 		}

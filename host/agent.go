@@ -73,10 +73,10 @@ func (o *operation) onDemand(ctx context.Context, demand Demand, progress func(t
 		return err
 	}
 	err = diag.Survive(func() error {
-		if !o.tryFloor() {
+		if !o.tryGate() {
 			return diag.New(diag.Busy, "")
 		}
-		defer o.yieldFloor()
+		defer o.leaveGate()
 		if idler, ok := o.source.(Idler); ok {
 			return idler.WhileIdle(ctx, work)
 		}

@@ -28,14 +28,16 @@ func (o *operation) conclude(result txn.Result, err error, visibleOnly bool) *di
 			offer := *failed
 			failed = offer.WithHint(consentHint)
 		}
-		if last = (&failure{result.ID, failed.Code, failed.Hint, visibleOnly, time.Now()}); last.operation == uuid.Nil {
+		last = &failure{result.ID, failed.Code, failed.Hint, visibleOnly, time.Now()}
+		if last.operation == uuid.Nil {
 			last.operation = uuid.New()
 		}
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.failure = last; result.Committed() {
-		clear(o.setbacks)
+	o.failure = last
+	if result.Committed() {
+		clear(o.backoffs)
 		o.preparation.drop()
 	}
 	return failed

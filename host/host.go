@@ -45,7 +45,7 @@ type Config struct {
 }
 
 // A CompactFunc runs one transaction, as [txn.Engine.Compact] does.
-type CompactFunc func(context.Context, txn.Source, txn.Options) (txn.Result, error)
+type CompactFunc = txn.CompactFunc
 
 // An Idler is a source that knows when its agent is in a turn. A compaction on
 // demand fails with [diag.Busy] during one, and keeps the next from beginning.
@@ -93,9 +93,6 @@ func New(config Config) (*Host, error) {
 	}
 	config.Models = maps.Clone(config.Models)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	if config.Middleware == nil {
-		config.Middleware = func(compact CompactFunc) CompactFunc { return compact }
-	}
 	return &Host{config: config, sessions: map[string]*session{}}, nil
 }
 

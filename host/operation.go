@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/proof"
+	"github.com/compactx/compactx/internal/runner"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -17,26 +17,26 @@ type operation struct {
 
 func (a Agent) operation() *operation { return &operation{a, a.host.session(a.source.ID())} }
 
-// awaitFloor waits for any other compaction of the history in this process.
-func (o *operation) awaitFloor(ctx context.Context) error {
+// enterGate waits for any other compaction of the history in this process.
+func (o *operation) enterGate(ctx context.Context) error {
 	select {
-	case o.floor <- struct{}{}:
+	case o.gate <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return diag.Stopped(ctx)
 	}
 }
 
-func (o *operation) tryFloor() bool {
+func (o *operation) tryGate() bool {
 	select {
-	case o.floor <- struct{}{}:
+	case o.gate <- struct{}{}:
 		return true
 	default:
 		return false
 	}
 }
 
-func (o *operation) yieldFloor() { <-o.floor }
+func (o *operation) leaveGate() { <-o.gate }
 
 // consents reads the standing consent. One that cannot be read permits no loss.
 func (o *operation) consents(ctx context.Context) bool {
@@ -50,18 +50,11 @@ func (o *operation) consents(ctx context.Context) bool {
 	return on && err == nil
 }
 
-// transact is the one path to the engine. A consent is made here for this
-// transaction, source and model, so that nothing else can come by it.
+// transact runs one transaction for the agent, under its proof.
 func (o *operation) transact(ctx context.Context, src txn.Source, s txn.Summarizer, opts txn.Options, visibleOnly bool) (txn.Result, error) {
-	engine, err := txn.New(o.host.config.Journal, s)
-	if err != nil {
-		return txn.Result{}, err
-	}
-	opts.Proof, opts.Logger = o.Proof, cmp.Or(opts.Logger, o.host.config.Logger)
-	if visibleOnly {
-		opts.Consent = proof.Grant(src.ID(), s.Route().Model)
-	}
-	return o.host.config.Middleware(engine.Compact)(ctx, src, opts)
+	config := o.host.config
+	opts.Proof, opts.Logger = o.Proof, cmp.Or(opts.Logger, config.Logger)
+	return runner.Runner{Journal: config.Journal, Summarizer: s, Middleware: config.Middleware, VisibleHistory: visibleOnly}.Compact(ctx, src, opts)
 }
 
 func (o *operation) warn(ctx context.Context, message string, args ...any) {

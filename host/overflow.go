@@ -34,11 +34,11 @@ func (a Agent) AfterError(ctx context.Context, refused error) error {
 	}
 	defer t.End()
 	o := a.operation()
-	v, err := o.takeOver(ctx)
+	v, err := o.lockAndLook(ctx)
 	if err != nil {
 		return err
 	}
-	defer o.yieldFloor()
+	defer o.leaveGate()
 	if v.policy.Manual || v.policy.OverflowRetries == NoRetry {
 		return refused
 	}
@@ -47,8 +47,11 @@ func (a Agent) AfterError(ctx context.Context, refused error) error {
 	if retries >= cmp.Or(v.policy.OverflowRetries, defaultRetries) {
 		return diag.Wrap(refused, diag.RetryLimit, "after %d", retries)
 	}
-	if reduced := v.checkpoint != last.checkpoint && v.size.Tokens < last.size.Tokens; !reduced { // by a job, or a replica
-		if v.room = learned.room(v.stated); refusal.Err.Code == diag.ContextOverflow {
+	// A job or another replica may have compacted the history since it was sent.
+	reduced := v.checkpoint != last.checkpoint && v.size.Tokens < last.size.Tokens
+	if !reduced {
+		v.room = learned.room(v.stated)
+		if refusal.Err.Code == diag.ContextOverflow {
 			v.room.Tokens = min(v.room.Tokens, max(last.size.Tokens, v.head.Tokens+minRoom))
 		}
 		if v, err = o.reduce(ctx, v, refused); err != nil {
@@ -58,13 +61,13 @@ func (a Agent) AfterError(ctx context.Context, refused error) error {
 	o.noteRequest(v, false)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.lesson, o.retries = learned, retries+1
+	o.limits, o.retries = learned, retries+1
 	return nil
 }
 
 // refusedRequest returns the request that was refused, how often it has been
 // retried, and what the refusal teaches.
-func (o *operation) refusedRequest(v view, refusal *txn.CallError) (sent, int, lesson) {
+func (o *operation) refusedRequest(v view, refusal *txn.CallError) (sent, int, realLimits) {
 	o.mu.Lock()
 	pending := o.sent.pending
 	o.mu.Unlock()
@@ -75,17 +78,18 @@ func (o *operation) refusedRequest(v view, refusal *txn.CallError) (sent, int, l
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.sent.pending = false
-	return o.sent, o.retries, o.lesson.afterRefusal(refusal, o.sent.size, v.stated)
+	return o.sent, o.retries, o.limits.afterRefusal(refusal, o.sent.size, v.stated)
 }
 
 // reduce makes a refused history smaller, or says why it cannot.
 func (o *operation) reduce(ctx context.Context, before view, refused error) (view, error) {
 	visibleOnly := o.consents(ctx)
-	if failure, held := o.heldBack(before, overflow, visibleOnly); held {
+	if failure, held := o.backingOff(before, overflow, visibleOnly); held {
 		return before, failure
 	}
 	v, err := o.prune(ctx, before)
-	if v.room = before.room; err != nil {
+	v.room = before.room
+	if err != nil {
 		return v, err
 	}
 	pruned := v.size.Tokens < before.size.Tokens
@@ -97,7 +101,7 @@ func (o *operation) reduce(ctx context.Context, before view, refused error) (vie
 		return o.look(ctx)
 	}
 	failure = cmp.Or(failure, diag.Wrap(refused, diag.NothingToCompact, "about %d tokens, %d of them in the head", v.size.Tokens, v.head.Tokens))
-	o.holdBack(v, overflow, visibleOnly, failure)
+	o.backOff(v, overflow, visibleOnly, failure)
 	return v, failure
 }
 

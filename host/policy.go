@@ -68,6 +68,8 @@ func (p Policy) validate() error {
 	case o.TargetWindow != 0 || o.UsePrepared || o.Proof != nil || o.Consent != nil:
 		return diag.New(diag.InvalidOption, "a policy's Options set what belongs to one compaction").
 			WithHint("Use Policy.Window, Policy.Prepare, Agent.Proof or Agent.VisibleHistory.")
+	case o.SummaryOnly:
+		return diag.New(diag.InvalidOption, "a host cannot keep a history small with SummaryOnly, which changes nothing")
 	}
 	return p.Options.Validate()
 }

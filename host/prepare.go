@@ -26,10 +26,10 @@ const (
 // A preparation is a summary of the settled messages, made ahead of need. It
 // is a preview's transaction, so the journal keeps it and this only tracks it.
 type preparation struct {
-	task    *task.Task // nil if there is none
-	settled mark
-	terms   terms
-	ready   bool
+	task       *task.Task // nil if there is none
+	settled    mark
+	conditions conditions
+	ready      bool
 
 	after uuid.UUID // the checkpoint since which so many were paid for
 	paid  int
@@ -57,18 +57,19 @@ func (o *operation) preparing(v view) *task.Task {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := &o.preparation
-	if p.refresh(v); p.task != nil && p.task.Running() {
+	p.refresh(v)
+	if p.task != nil && p.task.Running() {
 		return p.task
 	}
 	return nil
 }
 
-// prepared reports whether a summary is ready, on the terms of the moment.
+// prepared reports whether a summary is ready, under the present conditions.
 func (o *operation) prepared(v view, visibleOnly bool) bool {
-	now := v.terms(visibleOnly)
+	now := v.conditions(visibleOnly)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.preparation.ready && o.preparation.terms == now
+	return o.preparation.ready && o.preparation.conditions == now
 }
 
 // prepare starts a summary in the background if it is time for one, and returns
@@ -80,12 +81,12 @@ func (o *operation) prepare(ctx context.Context, v view) (view, error) {
 	}
 	lead := min(max(int(leadShare*float64(v.target())), v.retained()), int(tailShare*float64(engine.TailRoom(v.head.Tokens, v.options()))))
 	from := v.trigger().Tokens - lead
-	if o.preparing(v) != nil || v.size.Tokens <= from || !o.tryFloor() {
+	if o.preparing(v) != nil || v.size.Tokens <= from || !o.tryGate() {
 		return v, nil
 	}
-	defer o.yieldFloor()
+	defer o.leaveGate()
 	visibleOnly := o.consents(ctx)
-	if _, held := o.heldBack(v, anyCause, visibleOnly); held || o.prepared(v, visibleOnly) || !o.mayPrepare() {
+	if _, held := o.backingOff(v, anyCause, visibleOnly); held || o.prepared(v, visibleOnly) || !o.mayPrepare() {
 		return v, nil
 	}
 	if v, err = o.prune(ctx, v); err != nil || v.size.Tokens+v.step().Tokens <= from {
@@ -111,12 +112,12 @@ func (o *operation) launch(ctx context.Context, v view, visibleOnly bool) error 
 	if err != nil {
 		return err
 	}
-	now := v.terms(visibleOnly)
+	now := v.conditions(visibleOnly)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	p := &o.preparation
 	p.drop()
-	p.task, p.settled, p.terms = t, markOf(v.Messages[:settled]), now
+	p.task, p.settled, p.conditions = t, markOf(v.Messages[:settled]), now
 	go func() {
 		defer t.End()
 		o.summariseAhead(ctx, t, v, opts, visibleOnly)
@@ -132,7 +133,7 @@ func (o *operation) summariseAhead(ctx context.Context, t *task.Task, v view, op
 	})
 	code := diag.CodeOf(err)
 	if needsConsent(code) || code == diag.ReasoningUnknown { // the same request must not go again at the trigger
-		o.holdBack(v, anyCause, visibleOnly, o.conclude(result, err, visibleOnly))
+		o.backOff(v, anyCause, visibleOnly, o.conclude(result, err, visibleOnly))
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -19,7 +19,8 @@ func (o *operation) prune(ctx context.Context, v view) (view, error) {
 	var meter history.Meter
 	start, tokens := len(v.Messages), 0
 	for ; start > 0; start-- {
-		if tokens += meter.Message(v.Messages[start-1]); tokens > v.retained() {
+		tokens += meter.Message(v.Messages[start-1])
+		if tokens > v.retained() {
 			break
 		}
 	}

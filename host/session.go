@@ -9,18 +9,19 @@ const maxSessions = 4096
 type session struct {
 	used uint64 // Host.mu guards it
 
-	// floor is held by the one compaction that may run. Unlike the journal's
-	// lease, it can be waited for.
-	floor chan struct{}
+	// gate is a mutex that a context can interrupt. The one compaction of this
+	// history that may run in this process holds it. The journal's lease excludes
+	// others too, but cannot be waited for.
+	gate chan struct{}
 
 	mu           sync.Mutex
 	gauge        gauge
-	lesson       lesson
+	limits       realLimits
 	sent         sent
 	retries      int  // of the request that was sent last
 	warned       bool // of the pressure that the history is under
 	headReported bool
-	setbacks     map[cause]setback
+	backoffs     map[cause]backoff
 	preparation  preparation
 	failure      *failure // of the last compaction
 }
@@ -35,7 +36,7 @@ func (h *Host) session(id string) *session {
 		if len(h.sessions) >= maxSessions {
 			h.evict()
 		}
-		s = &session{floor: make(chan struct{}, 1), setbacks: map[cause]setback{}}
+		s = &session{gate: make(chan struct{}, 1), backoffs: map[cause]backoff{}}
 		h.sessions[id] = s
 	}
 	h.uses++

@@ -72,7 +72,8 @@ func (a Agent) BeforeRequest(ctx context.Context) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	if r.History, r.Tokens = v.History, v.size.Tokens; v.windowKnown() {
+	r.History, r.Tokens = v.History, v.size.Tokens
+	if v.windowKnown() {
 		r.Window = v.room.Tokens
 	}
 	o.noteRequest(v, true)
@@ -93,17 +94,17 @@ func (o *operation) notePressure(ctx context.Context, v view) {
 // relieve brings a history below the trigger if it can, says in r how that
 // went, and returns the history as it then is.
 func (o *operation) relieve(ctx context.Context, r *Request) (view, error) {
-	v, err := o.takeOver(ctx)
+	v, err := o.lockAndLook(ctx)
 	if err != nil {
 		return v, err
 	}
-	defer o.yieldFloor()
+	defer o.leaveGate()
 	if tooLarge, failure := o.checkHead(ctx, v); tooLarge || !v.pressed() {
 		r.Failure = failure
 		return v, nil
 	}
 	visibleOnly := o.consents(ctx)
-	if _, held := o.heldBack(v, pressure, visibleOnly); held {
+	if _, held := o.backingOff(v, pressure, visibleOnly); held {
 		return v, nil
 	}
 	if !o.prepared(v, visibleOnly) { // pruning would spoil the summary
@@ -116,15 +117,15 @@ func (o *operation) relieve(ctx context.Context, r *Request) (view, error) {
 		return v, diag.Stopped(ctx)
 	}
 	if v, err = o.look(ctx); err == nil && v.pressed() {
-		o.holdBack(v, pressure, visibleOnly, r.Failure)
+		o.backOff(v, pressure, visibleOnly, r.Failure)
 	}
 	return v, err
 }
 
-// takeOver waits for the floor and for a summary that is being prepared, rather
-// than pay for the same work twice. Unless it fails, the caller has the floor.
-func (o *operation) takeOver(ctx context.Context) (v view, err error) {
-	if err := o.awaitFloor(ctx); err != nil {
+// lockAndLook waits for the gate and for a summary that is being prepared, rather
+// than pay for the same work twice. Unless it fails, the caller holds the gate.
+func (o *operation) lockAndLook(ctx context.Context) (v view, err error) {
+	if err := o.enterGate(ctx); err != nil {
 		return v, err
 	}
 	err = diag.Survive(func() (err error) {
@@ -139,7 +140,7 @@ func (o *operation) takeOver(ctx context.Context) (v view, err error) {
 		return err
 	})
 	if err != nil {
-		o.yieldFloor()
+		o.leaveGate()
 	}
 	return v, err
 }

@@ -45,10 +45,10 @@ func (o *operation) look(ctx context.Context) (view, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	v.head, v.size = o.gauge.measure(v.History)
-	if o.lesson.model != v.model {
-		o.lesson = lesson{model: v.model}
+	if o.limits.model != v.model {
+		o.limits = realLimits{model: v.model}
 	}
-	v.room = o.lesson.room(v.stated)
+	v.room = o.limits.room(v.stated)
 	return v, nil
 }
 

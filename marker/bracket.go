@@ -16,36 +16,26 @@ type Bracket struct {
 	Decided Marker // zero until the transaction is committing
 }
 
-// Fire takes the step that m records, if the machine and its guards allow it,
-// and fills in m.State.
-func (b *Bracket) Fire(m *Marker, now fsm.Evidence) error {
-	err := b.step(*m, func(step fsm.Step) error { return b.machine.Fire(step, now) })
-	m.State = b.State()
-	return err
+// Allow returns the state that m would lead to, if the machine and its guards
+// allow its step. It changes nothing: the engine stores m, and then replays it.
+func (b *Bracket) Allow(m Marker, now fsm.Evidence) (fsm.State, error) {
+	if err := b.checkForm(m); err != nil {
+		return "", err
+	}
+	if b.machine == nil {
+		return fsm.Planned, nil
+	}
+	return b.machine.Allow(m.Step(), now)
 }
 
 // Replay takes the step that a stored marker records.
 func (b *Bracket) Replay(m Marker) error {
-	if err := b.step(m, func(step fsm.Step) error { return b.machine.Replay(step) }); err != nil {
+	if err := b.checkForm(m); err != nil {
 		return err
 	}
-	if m.State != b.State() {
-		return diag.New(diag.JournalCorrupt, "%s leads to %s, not to %s", m.Event, b.State(), m.State)
-	}
-	return nil
-}
-
-func (b *Bracket) step(m Marker, take func(fsm.Step) error) error {
-	switch {
-	case !m.complete():
-		return diag.New(diag.JournalCorrupt, "%s lacks its particulars", m.Event)
-	case b.machine == nil && m.Event == fsm.Open:
+	if b.machine == nil {
 		b.machine, b.Opened = fsm.New(m.Plan.Budget), m
-		return nil
-	case b.machine == nil:
-		return diag.New(diag.JournalCorrupt, "%s before the transaction opened", m.Event)
-	}
-	if err := take(m.Step()); err != nil {
+	} else if err := b.machine.Replay(m.Step()); err != nil {
 		return err
 	}
 	if m.Event == fsm.Settle {
@@ -53,6 +43,19 @@ func (b *Bracket) step(m Marker, take func(fsm.Step) error) error {
 	}
 	if m.Event == fsm.Decide {
 		b.Decided = m
+	}
+	if m.State != b.State() {
+		return diag.New(diag.JournalCorrupt, "%s leads to %s, not to %s", m.Event, b.State(), m.State)
+	}
+	return nil
+}
+
+func (b *Bracket) checkForm(m Marker) error {
+	switch {
+	case !m.complete():
+		return diag.New(diag.JournalCorrupt, "%s lacks its particulars", m.Event)
+	case b.machine == nil && m.Event != fsm.Open:
+		return diag.New(diag.JournalCorrupt, "%s before the transaction opened", m.Event)
 	}
 	return nil
 }

@@ -63,7 +63,17 @@ type Plan struct {
 	VisibleHistory bool   `json:"visible_history,omitzero"` // consent was given
 
 	Undoes uuid.UUID `json:"undoes,omitzero"` // set when the transaction puts a history back
+	Effect Effect    `json:"effect,omitzero"`
 }
+
+// An Effect says what a commit does to its source. The first release wrote none.
+type Effect string
+
+// The effects.
+const (
+	EffectApplied   Effect = "applied"   // the source takes the replacement
+	EffectDiscarded Effect = "discarded" // it is a preview, and the history stays as it is
+)
 
 // Unread counts content in the span that does not reach the summariser.
 type Unread struct {

@@ -80,6 +80,7 @@ func TestVerify(t *testing.T) {
 		}, marker.AlteredRecord},
 		"a commit that was never decided": {func(j journal) journal { return sealed(slices.Delete(j, 4, 5)) }, marker.IllegalTransition},
 		"overlapping brackets":            {func(j journal) journal { return sealed(slices.Delete(j, 7, 8)) }, marker.IllegalTransition},
+		"a step that leads elsewhere":     {func(j journal) journal { j[9].State = fsm.Final; return sealed(j) }, marker.IllegalTransition},
 		"a second close":                  {func(j journal) journal { return sealed(append(j, j[5])) }, marker.SecondClose},
 		"a call past the budget":          {func(j journal) journal { j[0].Plan.Budget = 0; return sealed(j) }, marker.OverspentBudget},
 		"a fenced owner":                  {func(j journal) journal { j[8].Epoch = 2; return sealed(j) }, marker.StaleOwner},
@@ -89,6 +90,24 @@ func TestVerify(t *testing.T) {
 			c.want != "" && (len(v.Findings) != 1 || v.Findings[0].Fault != c.want) {
 			t.Errorf("%s: %+v, %v", name, v, err)
 		}
+	}
+}
+
+// A headed journal also says where its chain should end.
+type headed struct {
+	journal
+	seq uint64
+}
+
+func (h headed) Heads(context.Context) ([]marker.Head, error) {
+	return []marker.Head{{Source: "s", Seq: h.seq}}, nil
+}
+
+func TestVerifySeesThatTheNewestMarkersAreGone(t *testing.T) {
+	whole := sound()
+	v, err := marker.Verify(t.Context(), headed{whole[:8], uint64(len(whole))})
+	if err != nil || len(v.Findings) != 1 || v.Findings[0].Fault != marker.MissingRecord {
+		t.Errorf("%+v, %v", v, err)
 	}
 }
 

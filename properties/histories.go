@@ -71,7 +71,8 @@ func oneOf[T any](choices odds[T]) *rapid.Generator[T] {
 	return rapid.Custom(func(t *rapid.T) T {
 		n := 0
 		for range coins {
-			if n <<= 1; coin.Draw(t, "coin") {
+			n <<= 1
+			if coin.Draw(t, "coin") {
 				n++
 			}
 		}

@@ -49,7 +49,8 @@ func (c *journalCheck) with(source string, use func(txn.Lease)) {
 
 func (c *journalCheck) busy(source, when string) {
 	lease, err := c.journal.Acquire(c.ctx, source)
-	if c.expect(errors.Is(err, diag.Busy), "Acquire %s gave %v, not busy", when, err); err == nil {
+	c.expect(errors.Is(err, diag.Busy), "Acquire %s gave %v, not busy", when, err)
+	if err == nil {
 		c.succeeded(lease.Release(c.ctx), "Release")
 	}
 }

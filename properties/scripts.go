@@ -42,9 +42,11 @@ var (
 	budgets       = oneOf(odds[string]{{"", 8}, {"-calls=32", 4}, {"-calls=5", 1}, {"-calls=2", 1}})
 	concurrencies = oneOf(odds[string]{{"", 3}, {"-concurrency=1", 1}, {"-concurrency=2", 1}})
 	tails         = oneOf(odds[string]{{"", 6}, {"-keep=-1", 1}, {"-keep=600", 2}, {"-target=1000", 1}, {"-target=3000", 1}})
+	steerings     = oneOf(odds[string]{{"", 6}, {"-directive=List-the-risks.", 1}, {"-focus=the-log", 1}})
 
 	settings = rapid.Custom(func(t *rapid.T) string {
-		return sentence("set", strategies.Draw(t, "strategy"), budgets.Draw(t, "budget"), concurrencies.Draw(t, "concurrency"), tails.Draw(t, "tail"))
+		return sentence("set", strategies.Draw(t, "strategy"), budgets.Draw(t, "budget"), concurrencies.Draw(t, "concurrency"),
+			tails.Draw(t, "tail"), steerings.Draw(t, "steering"))
 	})
 )
 
@@ -59,7 +61,7 @@ var starts = rapid.Custom(func(t *rapid.T) string { return kindsOfStart.Draw(t, 
 var kindsOfStart = oneOf(odds[*rapid.Generator[string]]{{commonStarts, 3}, {rareStarts, 1}})
 
 var commonStarts = oneOf(odds[string]{
-	{"compact", 50}, {"preview", 8}, {"compact -prepared", 5}, {"compact -consent=given", 10}, {"compact -divide", 3}, {"compact -single", 2},
+	{"compact", 50}, {"preview", 8}, {"summarise", 6}, {"compact -prepared", 5}, {"compact -consent=given", 10}, {"compact -divide", 3}, {"compact -single", 2},
 	{"compact -proof=expiring", 2}, {"recover", 2}, {"sweep", 2}, {"plan", 1}, {"undo", 4}, {"compact\nfinish\nundo", 6},
 })
 

@@ -154,7 +154,8 @@ func (c *sourceCheck) otherSpan() {
 
 func (c *sourceCheck) editedSpan() {
 	h := c.first.History
-	if h.Messages = slices.Concat(c.author.Write(turn("ask")), h.Messages[1:]); c.Set != nil && c.succeeded(c.Set(h), "Set") {
+	h.Messages = slices.Concat(c.author.Write(turn("ask")), h.Messages[1:])
+	if c.Set != nil && c.succeeded(c.Set(h), "Set") {
 		c.holds("an edit", h.Messages)
 		c.refuses("after an edit inside the span")
 	}
@@ -162,7 +163,8 @@ func (c *sourceCheck) editedSpan() {
 
 func (c *sourceCheck) editedHead() {
 	h := c.first.History
-	if h.Head = c.author.Head(); c.Set != nil && len(c.first.History.Head) > 0 && c.succeeded(c.Set(h), "Set") {
+	h.Head = c.author.Head()
+	if c.Set != nil && len(c.first.History.Head) > 0 && c.succeeded(c.Set(h), "Set") {
 		c.refuses("after a change to the head")
 	}
 }

@@ -143,7 +143,8 @@ func callOnce(ctx context.Context, connect func(string) (txn.Summarizer, error),
 	if err == nil {
 		reply, err = s.Summarize(ctx, request(1000))
 	}
-	if server.Close(); outlasted.Load() {
+	server.Close()
+	if outlasted.Load() {
 		err = errOutlasted
 	}
 	return reply, int(posts.Load()), err

@@ -9,7 +9,10 @@ package provider
 import (
 	"cmp"
 	"context"
+	"io"
+	"maps"
 	"net/http"
+	"time"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
@@ -82,18 +85,45 @@ type summarizer struct {
 	route    txn.Route
 }
 
+var _ wire.Client = (*summarizer)(nil)
+
 func (s *summarizer) Route() txn.Route { return s.route }
 
-func (s *summarizer) Summarize(ctx context.Context, req txn.Request) (reply txn.Reply, err error) {
-	e := s.endpoint
-	req.MaxOutputTokens = cmp.Or(req.MaxOutputTokens, s.route.Limits.Cap(0))
-	body, err := e.protocol.Encode(e.target, req)
+func (s *summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply, error) {
+	body, err := s.Encode(req)
 	if err != nil {
-		return reply, err
+		return txn.Reply{}, err
 	}
-	err = e.exchange(ctx, http.MethodPost, e.base.JoinPath(e.protocol.Path), e.header, body, func(resp *http.Response) error {
+	return s.Send(ctx, wire.Call{Body: body})
+}
+
+func (s *summarizer) Encode(req txn.Request) ([]byte, error) {
+	req.MaxOutputTokens = cmp.Or(req.MaxOutputTokens, s.route.Limits.Cap(0))
+	return s.endpoint.protocol.Encode(s.endpoint.target, req)
+}
+
+func (s *summarizer) Send(ctx context.Context, call wire.Call) (reply txn.Reply, err error) {
+	e := s.endpoint
+	header := e.header.Clone()
+	maps.Copy(header, call.Header)
+	err = e.exchange(ctx, http.MethodPost, e.base.JoinPath(e.protocol.Path), header, call.Body, func(resp *http.Response) error {
+		if call.Recording != nil {
+			defer record(resp, call.Recording)()
+		}
 		reply, err = e.protocol.Read(resp)
 		return err
 	})
 	return reply, err
+}
+
+// record keeps what is read of a response. The function that it returns reads
+// what follows the reply, such as a closing event, but waits only a second for
+// it: the reply is whole without it.
+func record(resp *http.Response, r *wire.Recording) (finish func()) {
+	body := resp.Body
+	r.Header, resp.Body = resp.Header, io.NopCloser(io.TeeReader(body, &r.Body))
+	return func() {
+		defer time.AfterFunc(time.Second, func() { _ = body.Close() }).Stop()
+		_, _ = io.CopyN(io.Discard, resp.Body, wire.MaxRefusalBytes)
+	}
 }

@@ -33,9 +33,9 @@ func (r *round) dispatch(ctx context.Context, t task) error {
 	if ctx.Err() != nil {
 		return diag.Stopped(ctx)
 	}
-	rendered := r.planner.Render(t.Job)
-	rendered.Call.Number = r.bracket.Spent() + 1
-	if err := r.step(ctx, marker.Marker{Event: fsm.Dispatch, Call: new(rendered.Call)}); err != nil {
+	rendered := r.planner.Requests.Render(t.Job)
+	rendered.Call.Number = r.txn.bracket.Spent() + 1
+	if err := r.txn.step(ctx, marker.Marker{Event: fsm.Dispatch, Call: new(rendered.Call)}); err != nil {
 		return err
 	}
 	a := answer{task: t, sent: rendered, call: rendered.Call}
@@ -43,7 +43,7 @@ func (r *round) dispatch(ctx context.Context, t task) error {
 		start := time.Now()
 		a.err = diag.Survive(func() (err error) {
 			if err = ctx.Err(); err == nil { // an observer may have revoked the proof
-				a.reply, err = r.summarizer.Summarize(ctx, rendered.Request)
+				a.reply, err = r.compaction.summarizer.Summarize(ctx, rendered.Request)
 			}
 			return err
 		})
@@ -62,12 +62,13 @@ func (r *round) settle(ctx context.Context, a *answer) (failure *diag.Error, err
 	call := &a.call
 	call.Finish, call.Usage, call.Counted = knownFinish(a.reply.Finish), a.reply.Usage, a.refusal.Counted
 	if usage := a.reply.Usage; usage != nil {
-		call.Counted, call.Cost = usage.Input, r.planner.Route.Price.Cost(usage.Input, usage.Output)
+		call.Counted, call.Cost = usage.Input, r.compaction.draft.route.Price.Cost(usage.Input, usage.Output)
 	}
 	summary := planner.Summary{Range: call.Range, Unread: call.Unread, Counted: call.Counted}
 	summary.Text = strings.TrimSpace(strings.ToValidUTF8(a.reply.Text, "\uFFFD"))
 
-	if failure = r.judge(ctx, *a, summary.Text); failure != nil {
+	failure = r.judge(ctx, *a, summary.Text)
+	if failure != nil {
 		call.Code = failure.Code
 	}
 	r.planner.Learn(*call)
@@ -79,9 +80,9 @@ func (r *round) settle(ctx context.Context, a *answer) (failure *diag.Error, err
 		call.Code = failure.Code
 	} else {
 		m.Text = summary.Text
-		r.done++
+		r.txn.progress.done++
 	}
-	return failure, r.step(ctx, m)
+	return failure, r.txn.step(ctx, m)
 }
 
 // knownFinish keeps a provider's own words out of the journal.
@@ -96,7 +97,7 @@ func knownFinish(finish marker.Finish) marker.Finish {
 
 // judge returns why an answer is no summary, or nil if it is one.
 func (r *round) judge(ctx context.Context, a answer, text string) *diag.Error {
-	if err := r.checkProof(); err != nil {
+	if err := r.txn.checkProof(); err != nil {
 		return diag.Of(err)
 	}
 	call := a.call
@@ -111,7 +112,7 @@ func (r *round) judge(ctx context.Context, a answer, text string) *diag.Error {
 		return diag.New(diag.SummaryRefused, "call %d", call.Number)
 	case call.Finish == marker.FinishToolCall:
 		return diag.New(diag.SummaryToolCall, "call %d", call.Number)
-	case r.planner.Dropped(a.sent, call.Counted):
+	case r.planner.Provider.Dropped(a.sent, call.Counted):
 		return diag.New(diag.InputDropped, "call %d sent about %d tokens, and it read %d", call.Number, call.Estimate, call.Counted)
 	case call.Finish != marker.FinishStop:
 		return diag.New(diag.SummaryTruncated, "call %d had no normal finish", call.Number)
@@ -127,11 +128,11 @@ func (r *round) judge(ctx context.Context, a answer, text string) *diag.Error {
 // One that could not is not journaled, or every later run would reuse it.
 func (r *round) keep(purpose marker.Purpose, summary planner.Summary) error {
 	if purpose == marker.PurposeFinal {
-		return r.assemble(summary)
+		return r.compaction.assemble(summary)
 	}
-	if !r.planner.Mergeable(summary.Text) {
+	if !r.planner.Capacity.Mergeable(summary.Text) {
 		return diag.New(diag.SummaryTooLarge, "%d bytes, for %s", len(summary.Text), summary.Range)
 	}
-	r.planner.Finish(summary)
+	r.planner.Summaries.Add(summary)
 	return nil
 }

@@ -9,36 +9,37 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
-	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/checkpoint"
+	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/planner"
 )
 
 // A compaction carries a draft through a transaction.
 type compaction struct {
-	*draft
-	*transaction
+	draft      *draft
+	planner    *planner.Planner // the draft's
+	txn        *transaction
 	summarizer Summarizer
 
 	slots     int           // how many calls may be in flight
 	overflows []*diag.Error // the provider's refusals of calls as too large
 
-	replacement history.Replacement
-	pinned      checkpoint.Report
+	// These are set once there is a summary of the whole span.
+	summary  *planner.Summary
+	assembly planner.Assembly
 }
 
 func (d *draft) run(ctx context.Context, t *transaction, summarizer Summarizer) (Result, error) {
-	t.total = d.plan.Calls
-	c := &compaction{draft: d, transaction: t, summarizer: summarizer, slots: d.planner.Concurrency}
-	ctx, release := c.proof.Bind(ctx)
+	t.progress.total = d.plan.Calls
+	c := &compaction{draft: d, planner: d.planner, txn: t, summarizer: summarizer, slots: d.opts.concurrency()}
+	ctx, release := t.proof.Bind(ctx)
 	defer release(nil)
-	result, err := c.enclose(ctx, func() error {
-		if err := c.step(ctx, marker.Marker{Event: fsm.Open, Plan: &c.plan.Plan}); err != nil {
+	result, err := t.enclose(ctx, func() error {
+		if err := t.open(ctx, d.plan.Plan); err != nil {
 			return err
 		}
-		if c.refusal != nil {
-			return c.refusal
+		if d.refusal != nil {
+			return d.refusal
 		}
 		if err := c.summarise(ctx); err != nil {
 			return err
@@ -46,29 +47,24 @@ func (d *draft) run(ctx context.Context, t *transaction, summarizer Summarizer) 
 		if err := c.decide(ctx); err != nil {
 			return err
 		}
-		return c.apply(ctx)
+		return t.apply(ctx)
 	})
 	if result.State != fsm.ClosedFailed {
-		result.Summary, result.Pinned, result.ThinkingRemoved = c.final.Text, Pinned(c.pinned), c.planner.Span().BoundParts
+		result.Summary, result.Pinned, result.ThinkingRemoved = c.summary.Text, Pinned(c.assembly.Pinned), c.planner.Span().BoundParts
 	}
 	return result, err
-}
-
-// step records a transition whose guards need to know nothing of the source.
-func (c *compaction) step(ctx context.Context, m marker.Marker) error {
-	return c.record(ctx, m, fsm.Evidence{})
 }
 
 // summarise runs rounds of calls until there is a replacement. Every round
 // spends from the budget, so they end.
 func (c *compaction) summarise(ctx context.Context) (err error) {
-	if c.final != nil {
+	if whole := c.draft.whole; whole != nil {
 		if err := c.enter(ctx, fsm.Final); err != nil {
 			return err
 		}
-		return c.assemble(*c.final)
+		return c.assemble(*whole)
 	}
-	for round := c.first; ; {
+	for round := c.draft.first; ; {
 		state := fsm.Segmenting
 		if round.Final() {
 			state = fsm.Final
@@ -76,16 +72,19 @@ func (c *compaction) summarise(ctx context.Context) (err error) {
 		if err := c.enter(ctx, state); err != nil {
 			return err
 		}
-		if err := c.runRound(ctx, round); err != nil || c.final != nil {
+		if err := c.runRound(ctx, round); err != nil || c.summary != nil {
 			return err
 		}
-		if c.bracket.State() == fsm.Final {
-			if err := c.step(ctx, marker.Marker{Event: fsm.Overflow}); err != nil {
+		if state == fsm.Final {
+			if err := c.txn.step(ctx, marker.Marker{Event: fsm.Overflow}); err != nil {
 				return err
 			}
 		}
-		if round, err = c.next(c.bracket.Spent(), len(c.overflows)); err != nil {
+		if round, err = c.draft.next(c.txn.bracket.Spent(), len(c.overflows)); err != nil {
 			return c.blame(err)
+		}
+		if err := c.checkSource(ctx); err != nil {
+			return err
 		}
 	}
 }
@@ -93,12 +92,12 @@ func (c *compaction) summarise(ctx context.Context) (err error) {
 // enter moves to Segmenting or Final, unless the transaction is there already.
 func (c *compaction) enter(ctx context.Context, state fsm.State) error {
 	switch state {
-	case c.bracket.State():
+	case c.txn.bracket.State():
 		return nil
 	case fsm.Final:
-		return c.step(ctx, marker.Marker{Event: fsm.Finalize})
+		return c.txn.step(ctx, marker.Marker{Event: fsm.Finalize})
 	default:
-		return c.step(ctx, marker.Marker{Event: fsm.Segment})
+		return c.txn.step(ctx, marker.Marker{Event: fsm.Segment})
 	}
 }
 
@@ -115,29 +114,50 @@ func (c *compaction) blame(unplannable error) error {
 
 // assemble makes the replacement from a summary of the whole span.
 func (c *compaction) assemble(summary planner.Summary) (err error) {
-	if c.replacement, c.pinned, err = c.planner.Assemble(c.id, summary.Text); err == nil {
-		c.final = &summary
+	if c.assembly, err = c.planner.Assemble(c.txn.id, summary.Text); err == nil {
+		c.summary = &summary
 	}
 	return err
+}
+
+// look takes a fresh snapshot. A source that has gone, or that no longer holds a
+// history, has changed as much as any other.
+func (c *compaction) look(ctx context.Context) (Snapshot, error) {
+	now, err := snapshot(ctx, c.txn.owner.source)
+	switch code := diag.CodeOf(err); {
+	case ctx.Err() != nil:
+		return now, diag.Stopped(ctx)
+	case errors.Is(err, fs.ErrNotExist), code.Class() == diag.ClassInput && code != diag.SourceUnreadable:
+		return now, diag.Wrap(err, diag.SourceChanged, "it is no longer a history")
+	}
+	return now, err
+}
+
+// checkSource stops a compaction whose span has changed from spending any more.
+// It only saves money: the check that protects the history is the one in decide.
+func (c *compaction) checkSource(ctx context.Context) error {
+	now, err := c.look(ctx)
+	if err != nil {
+		return err
+	}
+	span := c.planner.Claim()
+	span.Generation = c.draft.generation
+	return guard.Generation(span, now.Generation, now.History)
 }
 
 // decide checks the source once more and journals the replacement. From then
 // on it is applied, by this owner or the next, unless the source refuses it.
 func (c *compaction) decide(ctx context.Context) error {
-	now, err := snapshot(ctx, c.source)
-	switch code := diag.CodeOf(err); {
-	case ctx.Err() != nil:
-		return diag.Stopped(ctx)
-	case errors.Is(err, fs.ErrNotExist), code.Class() == diag.ClassInput && code != diag.SourceUnreadable:
-		return diag.Wrap(err, diag.SourceChanged, "it is no longer a history")
-	case err != nil:
+	now, err := c.look(ctx)
+	if err != nil {
 		return err
 	}
+	replacement := c.assembly.Replacement
 	decision := &marker.Decision{
-		Replacement: c.replacement, SpanTokens: c.planner.Span().Tokens, Target: c.planner.TargetWindow(),
-		Unread: c.final.Unread, Reused: c.plan.Reused,
+		Replacement: replacement, SpanTokens: c.planner.Span().Tokens, Target: c.planner.TargetWindow(),
+		Unread: c.summary.Unread, Reused: c.draft.plan.Reused,
 	}
-	decision.Replacement.Generation, decision.Replacement.Checkpoint = c.generation, ""
-	return c.record(ctx, marker.Marker{Event: fsm.Decide, Decision: decision, Text: c.replacement.Checkpoint},
+	decision.Replacement.Generation, decision.Replacement.Checkpoint = c.draft.generation, ""
+	return c.txn.record(ctx, marker.Marker{Event: fsm.Decide, Decision: decision, Text: replacement.Checkpoint},
 		fsm.Evidence{Generation: now.Generation, History: now.History})
 }

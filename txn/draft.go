@@ -3,10 +3,9 @@ package txn
 import (
 	"context"
 
-	"github.com/compactx/compactx/internal/term"
-
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/planner"
 )
@@ -14,13 +13,15 @@ import (
 // A draft is a compaction that has been planned and has not begun.
 type draft struct {
 	opts       Options
+	route      Route
+	strategy   planner.Strategy
 	planner    *planner.Planner // nil for a history with no messages
 	generation string           // of the snapshot that was planned
 	plan       Plan
 
 	// Unless there is nothing to do, one of these says how it starts.
 	refusal error            // why the plan cannot be carried out
-	final   *planner.Summary // of the whole span, once there is one
+	whole   *planner.Summary // a stored summary of the whole span
 	first   planner.Round
 }
 
@@ -32,10 +33,10 @@ func (e *Engine) draft(ctx context.Context, src Source, opts Options) (*draft, e
 	}
 	route := e.summarizer.Route()
 	config := opts.config(route, snap.History.Window)
-	d := &draft{opts: opts, generation: snap.Generation}
+	d := &draft{opts: opts, route: route, strategy: config.Strategy, generation: snap.Generation}
 	d.plan.Plan = marker.Plan{
 		Strategy: string(opts.strategy()), Provider: route.Provider, Model: route.Model, Limits: route.Limits,
-		Budget: config.Budget, VisibleHistory: config.VisibleOnly,
+		Budget: opts.budget(route), VisibleHistory: config.VisibleOnly,
 	}
 	if len(snap.History.Messages) == 0 {
 		d.plan.NothingToDo, d.plan.Tokens = true, snap.History.Tokens()
@@ -45,11 +46,11 @@ func (e *Engine) draft(ctx context.Context, src Source, opts Options) (*draft, e
 	d.planner = planner.New(snap.History, config)
 	worthwhile, err := d.planner.Select()
 	d.plan.NothingToDo, d.refusal = !worthwhile && err == nil, err
-	if worthwhile && err == nil {
-		if err := d.remember(ctx, e.journal); err != nil {
+	if worthwhile {
+		if d.whole, err = d.reuse(ctx, e.journal); err != nil {
 			return nil, err
 		}
-		if d.final == nil {
+		if d.whole == nil {
 			d.first, d.refusal = d.next(0, 0)
 		}
 	}
@@ -60,14 +61,14 @@ func (e *Engine) draft(ctx context.Context, src Source, opts Options) (*draft, e
 // next returns the next round, and an error too if the budget cannot cover it
 // and those after it. Of the calls spent, so many overflowed.
 func (d *draft) next(spent, overflowed int) (planner.Round, error) {
-	round, err := d.planner.Next(spent)
+	round, err := d.planner.Next(d.plan.Budget - spent)
 	if err != nil {
 		return round, err
 	}
 	if d.opts.Segmentation == SegmentNever && !round.Final() {
 		return round, diag.New(diag.InputTooLarge, "the span needs %d calls", round.Calls())
 	}
-	if err := guard.CallBudget(spent, round.Calls(), d.planner.Budget); err != nil {
+	if err := guard.CallBudget(spent, round.Calls(), d.plan.Budget); err != nil {
 		// The next run may have to learn the same limits in the same way.
 		return round, d.advise(diag.Of(err), overflowed+round.CallsAtMost())
 	}
@@ -76,13 +77,13 @@ func (d *draft) next(spent, overflowed int) (planner.Round, error) {
 
 // advise says what budget would be enough for a run that makes so many calls.
 func (d *draft) advise(err *diag.Error, calls int) error {
-	switch {
-	case calls <= d.planner.Budget:
+	switch most := d.strategy.MostCalls(); {
+	case calls <= d.plan.Budget:
 		return err.WithHint("Run again: the summaries that were finished are reused, and the rest fit the budget.")
-	case calls > maxTreeCalls:
-		return err.WithHint("It takes up to %d calls, and no run may make more than %d. Use a summariser with a larger window.", calls, maxTreeCalls)
-	case calls > MaxFoldCalls && d.opts.Strategy == Fold:
-		return err.WithHint("It takes up to %d calls, and fold allows %d. Use "+term.TreeStrategy+" with "+term.CallBudgetOf+" %d.", calls, MaxFoldCalls, calls)
+	case calls > planner.MaxTreeCalls:
+		return err.WithHint("It takes up to %d calls, and no run may make more than %d. Use a summariser with a larger window.", calls, planner.MaxTreeCalls)
+	case calls > most:
+		return err.WithHint("It takes up to %d calls, and %s allows %d. Use "+term.TreeStrategy+" with "+term.CallBudgetOf+" %d.", calls, d.plan.Strategy, most, calls)
 	}
 	return err.WithHint("Run again with "+term.CallBudgetOf+" %d, which would be enough. Summaries that were finished are reused.", calls)
 }

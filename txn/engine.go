@@ -6,10 +6,11 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/txn/internal/planner"
+	"github.com/compactx/compactx/proof"
 )
 
 // An Engine compacts sources with one summariser. It holds no state of its own,
@@ -38,16 +39,18 @@ func New(journal Journal, summarizer Summarizer) (*Engine, error) {
 // With any other error it is as it was. Every error is a [*diag.Error], and
 // the result describes the transaction even then.
 func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result, error) {
-	route := e.summarizer.Route()
 	if err := opts.Validate(); err != nil {
 		return refused(err)
 	}
-	if opts.Consent != nil {
-		if err := opts.Consent.Spend(src.ID(), route.Model); err != nil {
-			return refused(err)
+	src = opts.source(src)
+	route := e.summarizer.Route()
+	admit := func(who identity) error {
+		if opts.Consent == nil {
+			return nil
 		}
+		return opts.Consent.Spend(who.consented(opts.Consent, route.Model), route.Model)
 	}
-	return own(ctx, e.journal, src, opts.reporter(), func(o *owner) (Result, error) {
+	return own(ctx, e.journal, src, opts.reporter(), request{admit, func(o *owner) (Result, error) {
 		d, err := e.draft(ctx, src, opts)
 		if err != nil {
 			return refused(err)
@@ -56,33 +59,48 @@ func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result,
 			return o.idle(d.plan.Tokens), nil
 		}
 		return d.run(ctx, o.begin(opts.Proof, route.Account), e.summarizer)
-	})
+	}})
 }
+
+// A CompactFunc runs one transaction, as [Engine.Compact] does.
+type CompactFunc func(context.Context, Source, Options) (Result, error)
 
 // Plan says what Compact would do now. It makes no call and writes nothing. If
 // Compact would refuse the plan, Plan returns that error with as much of the
 // plan as there is. It does not look at opts.Proof.
-func (e *Engine) Plan(ctx context.Context, src Source, opts Options) (Plan, error) {
-	if err := opts.Validate(); err != nil {
-		return Plan{}, err
-	}
-	if opts.Consent != nil {
-		if err := opts.Consent.Covers(src.ID(), e.summarizer.Route().Model); err != nil {
-			return Plan{}, err
+func (e *Engine) Plan(ctx context.Context, src Source, opts Options) (plan Plan, err error) {
+	err = diag.Survive(func() error {
+		if err := cmp.Or(opts.Validate(), e.checkConsent(ctx, src, opts.Consent)); err != nil {
+			return err
 		}
+		d, err := e.draft(ctx, src, opts)
+		if err != nil {
+			return err
+		}
+		plan = d.plan
+		return d.refusal
+	})
+	return plan, err
+}
+
+// checkConsent checks a consent, which may be nil, without spending it.
+func (e *Engine) checkConsent(ctx context.Context, src Source, consent *proof.Consent) error {
+	if consent == nil {
+		return nil
 	}
-	d, err := e.draft(ctx, src, opts)
+	who, err := identify(ctx, src)
 	if err != nil {
-		return Plan{}, err
+		return err
 	}
-	return d.plan, d.refusal
+	model := e.summarizer.Route().Model
+	return consent.Covers(who.consented(consent, model), model)
 }
 
 // TailRoom returns how many tokens of tail there is room for after a checkpoint
 // and a head of the given size. A prepared summary serves until the messages
 // after it outgrow that.
 func (e *Engine) TailRoom(headTokens int, opts Options) int {
-	return planner.TailRoom(opts.config(e.summarizer.Route(), 0), headTokens)
+	return opts.checkpoint(0).TailRoom(opts.config(e.summarizer.Route(), 0), headTokens)
 }
 
 // snapshot reads a source, and names the failure if it cannot.

@@ -21,6 +21,12 @@ const (
 	Fold Strategy = "fold"
 )
 
+// strategies is the registry. Each transaction gets a value of its own.
+var strategies = map[Strategy]func() planner.Strategy{
+	Tree: func() planner.Strategy { return new(planner.Tree) },
+	Fold: func() planner.Strategy { return planner.Fold{} },
+}
+
 // A Segmentation says whether a span is divided among calls.
 type Segmentation int
 
@@ -37,11 +43,10 @@ const (
 const KeepNothing = -1
 
 // MaxFoldCalls is the largest budget that [Fold] takes.
-const MaxFoldCalls = 32
+const MaxFoldCalls = planner.MaxFoldCalls
 
 const (
 	defaultCalls       = 16
-	maxTreeCalls       = 1024
 	defaultConcurrency = 12
 )
 
@@ -89,9 +94,11 @@ type Options struct {
 	UsePrepared bool
 
 	// SummaryOnly is for a host that wants a reply to its Directive, and makes
-	// the checkpoint itself. Every message is summarised, however few there are,
-	// and no target applies. The final call reads only Summaries, has room for
-	// the history's head too, and is made afresh each time. Use it on a [Preview].
+	// the checkpoint itself. Nothing is ever applied: the run is journaled as a
+	// [Preview] of the source, and Result.Summary has the reply. Every message is
+	// summarised, however few there are, and no target applies. The final call
+	// reads only Summaries, has room for the history's head too, and is made
+	// afresh each time.
 	SummaryOnly bool
 	// FinalTokens is the output cap of that call, as far as its input leaves
 	// room. 0 means SummaryTokens.
@@ -112,7 +119,7 @@ type Options struct {
 // Validate returns [diag.InvalidOption] if an engine would refuse o.
 func (o Options) Validate() error {
 	switch {
-	case o.Strategy != "" && o.Strategy != Tree && o.Strategy != Fold:
+	case strategies[o.strategy()] == nil:
 		return diag.New(diag.InvalidOption, "the strategy is %s or %s", Tree, Fold)
 	case o.MaxCalls > o.mostCalls():
 		return diag.New(diag.InvalidOption, "%s allows at most %d calls", o.strategy(), o.mostCalls())
@@ -124,11 +131,29 @@ func (o Options) Validate() error {
 
 func (o Options) strategy() Strategy { return cmp.Or(o.Strategy, Tree) }
 
-func (o Options) mostCalls() int {
-	if o.Strategy == Fold {
-		return MaxFoldCalls
+func (o Options) mostCalls() int { return strategies[o.strategy()]().MostCalls() }
+
+func (o Options) concurrency() int {
+	return min(cmp.Or(o.Concurrency, defaultConcurrency), planner.MaxTreeCalls)
+}
+
+func (o Options) budget(route Route) int {
+	if route.Promptless {
+		return cmp.Or(o.MaxCalls, o.mostCalls())
 	}
-	return maxTreeCalls
+	return cmp.Or(o.MaxCalls, defaultCalls)
+}
+
+// source returns what a run with these options works on.
+func (o Options) source(src Source) Source {
+	if _, already := src.(preview); o.SummaryOnly && !already {
+		return Preview(src)
+	}
+	return src
+}
+
+func (o Options) checkpoint(historyWindow int) planner.Checkpoint {
+	return planner.Checkpoint{Window: cmp.Or(o.TargetWindow, historyWindow), Keep: o.KeepTokens, Pins: o.PinTokens}
 }
 
 func (o Options) reporter() reporter {
@@ -136,23 +161,18 @@ func (o Options) reporter() reporter {
 }
 
 func (o Options) config(route Route, historyWindow int) planner.Config {
-	budget := defaultCalls
-	if route.Promptless {
-		budget = o.mostCalls()
+	var goal planner.Goal = o.checkpoint(historyWindow)
+	if o.SummaryOnly {
+		goal = planner.Reply{Cap: o.FinalTokens}
 	}
 	return planner.Config{
 		Route:        route,
-		Fold:         o.Strategy == Fold,
-		Target:       cmp.Or(o.TargetWindow, historyWindow),
-		Keep:         o.KeepTokens,
-		Pins:         o.PinTokens,
+		Goal:         goal,
+		Strategy:     strategies[o.strategy()](),
 		Cap:          o.SummaryTokens,
-		Budget:       cmp.Or(o.MaxCalls, budget),
-		Concurrency:  min(cmp.Or(o.Concurrency, defaultConcurrency), maxTreeCalls),
+		Concurrency:  o.concurrency(),
 		IgnoreCounts: o.IgnoreCounts,
-		Divide:       o.Segmentation == SegmentAlways || o.SummaryOnly,
-		SummaryOnly:  o.SummaryOnly,
-		FinalCap:     o.FinalTokens,
+		Divide:       o.Segmentation == SegmentAlways,
 		VisibleOnly:  o.Consent != nil,
 		References:   !o.SendRepeats,
 		Directive:    o.Directive,

@@ -40,17 +40,18 @@ func (d *draft) describe() {
 		return
 	}
 	p.SpanMessages, p.SpanTokens, p.TailMessages, p.TailTokens = span.Messages, span.Tokens, span.TailMessages, span.TailTokens
-	if d.final != nil {
-		p.Reused, p.Unread = 1, d.final.Unread
+	if d.whole != nil {
+		p.Reused, p.Unread = 1, d.whole.Unread
 		return
 	}
 	if len(round.Jobs) == 0 {
 		return
 	}
-	p.Reused, p.Unread = d.planner.Finished(), d.planner.ExpectedUnread(round)
+	forecast := d.planner.Forecast(round)
+	p.Reused, p.Unread = d.planner.Summaries.Count(), forecast.Unread
 	p.Calls, p.CallsAtMost = round.Calls(), round.CallsAtMost()
 	for _, job := range round.Jobs {
-		p.Segments = append(p.Segments, Segment{job.Purpose, job.Range(), d.planner.Size(job), d.planner.Replays(job)})
+		p.Segments = append(p.Segments, Segment{job.Purpose, job.Range(), d.planner.Requests.Size(job), d.planner.Requests.Replays(job)})
 	}
-	p.Cost = d.planner.Route.Price.Cost(d.planner.ExpectedTokens(round))
+	p.Cost = d.route.Price.Cost(forecast.Input, forecast.Output)
 }

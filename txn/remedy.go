@@ -5,11 +5,10 @@ import (
 	"time"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/fsm"
-	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn/internal/planner"
 )
 
-// The ceilings on what Tree tries for one job.
+// The ceilings on what is tried for one job.
 const (
 	maxRetries  = 2
 	maxHalvings = 2
@@ -19,38 +18,30 @@ const (
 	maxWait   = 2 * time.Minute        // a provider that advises more is not waited for
 )
 
-// remedy decides what follows a call that gave no summary. It is the whole
-// difference between the strategies once calls have been planned.
+// remedy carries out what the strategy wants done about a call that gave no summary.
 func (r *round) remedy(a answer, failure *diag.Error) {
-	if fsm.Overflowed(failure.Code) {
+	switch r.compaction.draft.strategy.Remedy(a.Job, a.call) {
+	case planner.Divide:
 		r.overflowed(a, failure)
-		return
-	}
-	if r.opts.Strategy == Fold {
-		r.abandon(failure)
-		return
-	}
-	switch failure.Code {
-	case diag.RateLimited, diag.ProviderUnavailable, diag.ConnectionLost, diag.ProviderTimeout:
+	case planner.Wait:
 		r.waitAndRetry(a, failure)
-	case diag.SummaryEmpty, diag.SummaryTruncated, diag.SummaryTooLarge:
+	case planner.AskAgain:
 		r.askAgain(a.task, failure)
-	case diag.SummaryToolCall, diag.RequestRejected, diag.ReplayScopeMismatch:
+	case planner.AskPlainly:
 		r.askPlainly(a, failure)
-	default:
+	case planner.GiveUp:
 		r.abandon(failure)
 	}
 }
 
-// overflowed leaves the job for the next round to divide. Fold allows that
-// once, when its first and only call was refused outright.
+// overflowed leaves the job for the next round to divide.
 func (r *round) overflowed(a answer, failure *diag.Error) {
-	single := a.call.Number == 1 && a.Purpose == marker.PurposeFinal && len(a.Inputs) == 0
-	if r.opts.Segmentation == SegmentNever || r.opts.Strategy == Fold && (!single || failure.Code == diag.InputDropped) {
+	c := r.compaction
+	if c.draft.opts.Segmentation == SegmentNever {
 		r.abandon(failure)
 		return
 	}
-	r.overflows = append(r.overflows, failure)
+	c.overflows = append(c.overflows, failure)
 	r.planner.Overflowed(a.Job, a.call, a.refusal.Limit)
 }
 
@@ -61,7 +52,7 @@ func (r *round) waitAndRetry(a answer, failure *diag.Error) {
 		return
 	}
 	a.waits++
-	r.slots = max(1, min(r.slots, r.inFlight+1)/2)
+	r.compaction.slots = max(1, min(r.compaction.slots, r.inFlight+1)/2)
 	r.pause(wait)
 	r.retry(failure, a.task)
 }
@@ -73,7 +64,7 @@ func (r *round) askPlainly(a answer, failure *diag.Error) {
 	plain.Plain = true
 	rich := a.call.Replay || len(a.sent.Request.Images) > 0
 	switch {
-	case rich && !a.Plain && (failure.Code != diag.ReplayScopeMismatch || !r.planner.Replays(plain.Job)):
+	case rich && !a.Plain && (failure.Code != diag.ReplayScopeMismatch || !r.planner.Requests.Replays(plain.Job)):
 		r.retry(failure, plain)
 	case failure.Code == diag.SummaryToolCall:
 		r.askAgain(a.task, failure)
@@ -87,7 +78,7 @@ func (r *round) askAgain(t task, failure *diag.Error) {
 	if t.retries < maxRetries {
 		t.retries++
 		if failure.Code != diag.SummaryTooLarge {
-			t.Job = r.planner.Raise(t.Job)
+			t.Job = r.planner.Capacity.Raise(t.Job)
 		}
 		r.retry(failure, t)
 		return

@@ -20,6 +20,11 @@ type Result struct {
 	Seq uint64 `json:"seq,omitzero"`
 	// Recovered means that an earlier owner opened the transaction.
 	Recovered bool `json:"recovered,omitzero"`
+	// Preview means that nothing was applied, whatever the state: the source was
+	// a [Preview], or the options were SummaryOnly.
+	Preview bool `json:"preview,omitzero"`
+	// Code says why it did not commit. It is empty if it did, or had nothing to do.
+	Code diag.Code `json:"-"`
 
 	marker.Totals
 	Reused int `json:"reused"` // summaries that earlier transactions paid for
@@ -52,15 +57,19 @@ type Pinned struct {
 	FilesDropped int `json:"files_dropped"`
 }
 
-// Committed reports whether the history was replaced.
+// Committed reports whether the transaction committed. The history was then
+// replaced, unless it is a Preview.
 func (r Result) Committed() bool { return r.State == fsm.Committed }
 
 // refused is the outcome of a failure before any transaction opened.
-func refused(err error) (Result, error) { return Result{State: fsm.ClosedFailed}, diag.Of(err) }
+func refused(err error) (Result, error) {
+	failure := diag.Of(err)
+	return Result{State: fsm.ClosedFailed, Code: failure.Code}, failure
+}
 
 // result describes the transaction as it stands.
 func (t *transaction) result() Result {
-	r := Result{ID: t.id, State: t.bracket.State(), Recovered: t.recovered, Totals: t.bracket.Totals()}
+	r := Result{ID: t.id, State: t.bracket.State(), Recovered: t.recovered, Preview: t.discards(), Totals: t.bracket.Totals()}
 	if plan := t.bracket.Opened.Plan; plan != nil {
 		r.TokensBefore, r.TokensAfter, r.Unread = plan.Tokens, plan.Tokens, plan.Unread
 	}

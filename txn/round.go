@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/compactx/compactx/internal/term"
-
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/planner"
 )
@@ -27,10 +26,13 @@ type task struct {
 
 // A round runs a set of jobs. Only the calls themselves leave its goroutine.
 type round struct {
-	*compaction
+	compaction *compaction
+	planner    *planner.Planner // the compaction's
+	txn        *transaction     // the compaction's
+
 	queue    []task
 	later    int // calls expected after this round
-	begun    bool
+	sent     int // calls dispatched in it
 	inFlight int
 	answers  chan answer
 
@@ -44,7 +46,7 @@ type round struct {
 // runRound returns once no call is in flight. Jobs that proved too large are
 // left undone, for the next round to divide.
 func (c *compaction) runRound(ctx context.Context, planned planner.Round) error {
-	r := &round{compaction: c, later: planned.Later, answers: make(chan answer)}
+	r := &round{compaction: c, planner: c.planner, txn: c.txn, later: planned.Later, answers: make(chan answer)}
 	for _, job := range planned.Jobs {
 		r.queue = append(r.queue, task{Job: job})
 	}
@@ -77,27 +79,41 @@ func (r *round) abandon(err error) { r.failure, r.queue = cmp.Or(r.failure, err)
 
 // launch dispatches as many tasks as may be in flight.
 func (r *round) launch(ctx context.Context) {
-	for len(r.queue) > 0 && r.inFlight < r.slots && r.paused == nil {
+	for len(r.queue) > 0 && r.inFlight < r.compaction.slots && r.paused == nil {
 		next := r.queue[0]
 		r.queue = r.queue[1:]
-		if r.begun && next.Purpose != marker.PurposeFinal && !r.planner.StillFits(next.Job) {
+		// The first is always sent, so that every round spends from the budget.
+		if r.sent > 0 && next.Purpose != marker.PurposeFinal && !r.planner.Capacity.StillFits(next.Job) {
 			continue
 		}
-		r.begun, r.total = true, r.done+r.outstanding()+1
-		if err := r.dispatch(ctx, next); err != nil {
+		if err := r.send(ctx, next); err != nil {
 			r.abandon(err)
 			return
 		}
-		r.inFlight++
-		if r.bracket.Spent() == 1 && r.planner.Risky(next.Job) {
+		if r.txn.bracket.Spent() == 1 && r.planner.Capacity.Risky(next.Job) {
 			r.pause(headStart)
 			r.probing = true
 		}
 	}
 }
 
-// outstanding returns how many summaries are still to come.
-func (r *round) outstanding() int { return r.inFlight + len(r.queue) + r.later }
+// send dispatches a task. A round with more jobs than can run at once goes in
+// waves, and looks at the source before each, as it would before a new round.
+func (r *round) send(ctx context.Context, t task) error {
+	if r.sent > 0 && r.sent%r.compaction.draft.opts.concurrency() == 0 {
+		if err := r.compaction.checkSource(ctx); err != nil {
+			return err
+		}
+	}
+	progress := &r.txn.progress
+	progress.total = progress.done + r.inFlight + 1 + len(r.queue) + r.later
+	if err := r.dispatch(ctx, t); err != nil {
+		return err
+	}
+	r.sent++
+	r.inFlight++
+	return nil
+}
 
 func (r *round) pause(wait time.Duration) {
 	if until := time.Now().Add(wait); r.paused == nil || until.After(r.resume) {
@@ -110,25 +126,27 @@ func (r *round) receive(ctx context.Context, a answer) {
 		r.paused, r.probing = nil, false
 	}
 	failure, err := r.settle(ctx, &a)
-	switch {
+	switch c := r.compaction; {
 	case err != nil:
 		r.abandon(err)
 	case failure != nil && r.failure == nil:
 		r.remedy(a, failure)
-	case failure == nil && r.spare() > r.slots:
-		r.slots = min(r.slots+1, r.planner.Concurrency) // the budget can bear being refused again
+	case failure == nil && r.spare() > c.slots:
+		c.slots = min(c.slots+1, c.draft.opts.concurrency()) // the budget can bear being refused again
 	}
 }
 
+func (r *round) budget() int { return r.compaction.draft.plan.Budget }
+
 // spare returns how many calls the budget has beyond those that are planned.
-func (r *round) spare() int { return r.planner.Budget - r.bracket.Spent() - len(r.queue) - r.later }
+func (r *round) spare() int { return r.budget() - r.txn.bracket.Spent() - len(r.queue) - r.later }
 
 // retry puts tasks at the front of the queue if the budget has room for them.
 // If it has none, the failure that called for them is what to report.
 func (r *round) retry(failure *diag.Error, tasks ...task) {
 	if len(tasks) > r.spare() {
 		exhausted := *failure
-		r.abandon(exhausted.WithHint("%s The budget of %d calls had no room for another try: raise "+term.CallBudget+".", failure.Hint, r.planner.Budget))
+		r.abandon(exhausted.WithHint("%s The budget of %d calls had no room for another try: raise "+term.CallBudget+".", failure.Hint, r.budget()))
 		return
 	}
 	r.queue = slices.Concat(tasks, r.queue)

@@ -38,6 +38,9 @@ type Snapshot struct {
 	// Generation, unless empty, differs between any two snapshots of a source
 	// whose histories differ. It saves comparing their content.
 	Generation string
+	// PreviewOf is set by [Preview], to the ID of the source that it reads. A
+	// type that wraps a preview passes it on.
+	PreviewOf string
 }
 
 // An Archive is a source that keeps what its checkpoints replaced.
@@ -121,40 +124,11 @@ func (s *Slice) Apply(_ context.Context, r history.Replacement) (err error) {
 	return err
 }
 
-// previewPrefix starts the ID of every source that Preview returns.
-const previewPrefix = "preview:"
-
-// Preview returns a source that reads as src does and discards what is applied
-// to it. Compacting it makes and journals the checkpoint, changes nothing, and
-// leaves summaries that a later compaction of src reuses. A proof for src
-// covers it.
-func Preview(src Source) Source { return preview{src, PreviewID(src.ID())} }
-
-// PreviewID returns the ID under which previews of a source are journaled.
-func PreviewID(source string) string { return previewPrefix + source }
-
-// payer returns the ID that a proof must name to cover a compaction of src.
-func payer(src Source) string {
-	if p, ok := src.(preview); ok {
-		return p.Source.ID()
-	}
-	return src.ID()
-}
-
-type preview struct {
-	Source
-	id string
-}
-
-func (p preview) ID() string { return p.id }
-
-func (preview) Apply(context.Context, history.Replacement) error { return nil }
-
 // absent stands in for a source of which only the ID is known.
 type absent string
 
 func (a absent) ID() string { return string(a) }
 
-func (absent) Snapshot(context.Context) (Snapshot, error) { return Snapshot{}, diag.SourceUnreadable }
+func (absent) Snapshot(context.Context) (Snapshot, error) { return Snapshot{}, nil }
 
 func (absent) Apply(context.Context, history.Replacement) error { return diag.SourceUnreadable }

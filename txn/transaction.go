@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/cockroachdb/errors"
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
@@ -13,41 +14,56 @@ import (
 	"github.com/compactx/compactx/proof"
 )
 
-// A transaction is one bracket. Its state is that of the bracket's machine, and
-// record is the only way to move it.
+// A transaction is one bracket: the markers from an open to a close. Its state
+// is that of the bracket's machine, and record is the only way to move it.
+//
+// The machine takes a step only once its marker is durable, so it is never ahead
+// of the journal. It can be behind, when a write that was reported as failed
+// lands all the same. That is safe, because the journal accepts only the next
+// sequence number: of the doubtful marker and whatever we write in its place,
+// exactly one is stored.
 type transaction struct {
-	*owner
+	owner     *owner
 	id        uuid.UUID
 	bracket   marker.Bracket
 	proof     *proof.Proof
 	account   string
-	recovered bool
+	recovered bool // an earlier owner opened it
 
-	done, total int // for events
+	progress struct{ done, total int } // in summaries, for events
+}
 
-	// After a write has failed, the machine may be a step ahead of the journal.
-	unsure       bool  // it has not been rebuilt since
-	mayBeDecided bool  // the write was the decision, and may yet land
-	unclosed     error // why the closing marker could not be written
+// errMayBeDecided is in the chain of a failure to write a decision, unless the
+// decision certainly was not stored.
+var errMayBeDecided = errors.New("the decision may yet be stored")
+
+// open writes the first marker, which also says whether anything will be applied.
+func (t *transaction) open(ctx context.Context, plan marker.Plan) error {
+	plan.Effect = marker.EffectApplied
+	if t.owner.identity.preview {
+		plan.Effect = marker.EffectDiscarded
+	}
+	return t.step(ctx, marker.Marker{Event: fsm.Open, Plan: &plan})
+}
+
+// step records a transition whose guards need to know nothing of the source.
+func (t *transaction) step(ctx context.Context, m marker.Marker) error {
+	return t.record(ctx, m, fsm.Evidence{})
 }
 
 // record takes one step: the machine's guards allow it, then the journal stores
 // it, and only then may the caller act on it. The proof is held throughout, so
 // that Revoke falls wholly before or wholly after.
 func (t *transaction) record(ctx context.Context, m marker.Marker, now fsm.Evidence) error {
-	if t.unsure {
-		if err := t.reload(ctx); err != nil {
-			return err
-		}
-	}
-	m.Source, m.Seq, m.Epoch = t.source.ID(), t.last.Seq+1, t.lease.Epoch()
+	o := t.owner
+	m.Source, m.Seq, m.Epoch = o.identity.id, o.last.Seq+1, o.lease.Epoch()
 	m.Txn, m.Time = t.id, time.Now().UTC()
-	err := t.proof.Hold(func(standing proof.Standing) error {
+	err := t.proof.Hold(func(standing proof.Standing) (err error) {
 		if ctx.Err() != nil && (m.Event == fsm.Dispatch || m.Event == fsm.Decide) {
 			return diag.Stopped(ctx) // it may have waited long for the proof
 		}
 		now.Proof, now.Charge = standing, t.charge()
-		if err := t.bracket.Fire(&m, now); err != nil {
+		if m.State, err = t.bracket.Allow(m, now); err != nil {
 			return err
 		}
 		return t.store(ctx, m)
@@ -55,12 +71,12 @@ func (t *transaction) record(ctx context.Context, m marker.Marker, now fsm.Evide
 	if err != nil {
 		return err
 	}
-	t.report(ctx, Event{t.last, t.done, t.total})
+	o.reporter.report(ctx, Event{o.last, t.progress.done, t.progress.total})
 	return nil
 }
 
 func (t *transaction) charge() guard.Charge {
-	return guard.Charge{Source: payer(t.source), Account: t.account, Now: time.Now()}
+	return guard.Charge{Source: t.owner.identity.payer, Account: t.account, Now: time.Now()}
 }
 
 // checkProof is for the moments that no transition guards.
@@ -68,28 +84,26 @@ func (t *transaction) checkProof() error {
 	return t.proof.Hold(func(standing proof.Standing) error { return guard.Proof(standing, t.charge()) })
 }
 
-// store appends m. If the journal reports a failure, it reads back whether the
-// marker landed all the same.
+// store appends m and takes its step. If the journal reports a failure, store
+// reads back whether the marker landed all the same.
 func (t *transaction) store(ctx context.Context, m marker.Marker) error {
-	t.unsure = true
-	m, err := marker.Seal(m, t.last)
+	m, err := marker.Seal(m, t.owner.last)
 	if err != nil {
 		return err
 	}
-	t.mayBeDecided = t.mayBeDecided || m.Event == fsm.Decide
 	bounded, cancel := detach(ctx, journalTimeout)
 	defer cancel()
-	if err = t.lease.Append(bounded, m); err == nil {
-		t.last, t.unsure = m, false
+	if err = diag.Survive(func() error { return t.owner.lease.Append(bounded, m) }); err == nil {
+		t.owner.last = m
+		return t.bracket.Replay(m)
+	}
+	if diag.Survive(func() error { return t.reload(ctx) }) == nil && t.owner.last.Hash == m.Hash {
 		return nil
 	}
 	failure := journalError(err)
 	unstored := failure.Code == diag.Fenced || failure.Code == diag.StoreFull || failure.Code == diag.StoreReadOnly
-	if unstored && m.Event == fsm.Decide {
-		t.mayBeDecided = false
-	}
-	if t.reload(ctx) == nil && t.last.Hash == m.Hash {
-		return nil
+	if m.Event == fsm.Decide && !unstored {
+		return diag.Wrap(errors.Join(failure, errMayBeDecided), failure.Code, "%s", failure.Detail)
 	}
 	return failure
 }
@@ -106,18 +120,19 @@ func journalError(err error) *diag.Error {
 func (t *transaction) reload(ctx context.Context) error {
 	ctx, cancel := detach(ctx, journalTimeout)
 	defer cancel()
-	markers, err := marker.Collect(ctx, t.journal, marker.Query{Txn: t.id, WithText: true})
+	markers, err := marker.Collect(ctx, t.owner.journal, marker.Query{Txn: t.id, WithText: true})
 	if err != nil {
 		return journalError(err)
 	}
 	var bracket marker.Bracket
+	last := t.owner.last
 	for i, m := range markers {
-		if !m.Intact() || i > 0 && m.Prev != markers[i-1].Hash || bracket.Replay(m) != nil {
+		if !m.Intact() || i > 0 && m.Prev != last.Hash || bracket.Replay(m) != nil {
 			return diag.New(diag.JournalCorrupt, "transaction %s, at marker %d", t.id, m.Seq)
 		}
-		t.last = m
+		last = m
 	}
-	t.bracket, t.unsure = bracket, false
+	t.bracket, t.owner.last = bracket, last
 	return nil
 }
 
@@ -125,37 +140,48 @@ func (t *transaction) reload(ctx context.Context) error {
 // error or panics, unless the transaction has to stay committing.
 func (t *transaction) enclose(ctx context.Context, work func() error) (Result, error) {
 	failure := diag.Of(diag.Survive(work))
-	if failure != nil && failure.Code != diag.CommitUnknown {
-		t.unclosed = diag.Survive(func() error { return t.fail(ctx, failure) })
-	}
-	result := t.result()
-	switch closed := t.bracket.State().Closed() && !t.unsure; {
-	case closed && result.Committed():
-		return result, nil
-	case closed || !t.mayBeDecided && t.bracket.Decided.Decision == nil:
-		// Undecided, it can only ever close as failed.
-		result.State, result.TokensAfter = fsm.ClosedFailed, result.TokensBefore
-		return result, failure
-	}
-	result.State = fsm.Committing
-	if failure.Code != diag.CommitUnknown {
-		failure = diag.Wrap(failure, diag.CommitUnknown, "after %s", string(failure.Code))
-	}
-	return result, failure
+	_ = t.closeAfter(ctx, failure) // if it stays open, the next owner closes it
+	return t.conclude(failure)
 }
 
-// fail writes the closing marker of a failure.
-func (t *transaction) fail(ctx context.Context, failure *diag.Error) error {
-	if t.unsure {
-		if err := t.reload(ctx); err != nil {
-			return err
-		}
-	}
-	if state := t.bracket.State(); state == "" || state.Closed() {
+// closeAfter writes the closing marker of a failure, which may be nil.
+func (t *transaction) closeAfter(ctx context.Context, failure *diag.Error) error {
+	if failure == nil || failure.Code == diag.CommitUnknown {
 		return nil
 	}
-	outcome := &marker.Outcome{Code: failure.Code, Detail: failure.Detail, Totals: t.bracket.Totals(), Recovered: t.recovered}
-	return t.record(ctx, marker.Marker{Event: fsm.Fail, Outcome: outcome}, fsm.Evidence{})
+	return diag.Survive(func() error {
+		for {
+			state, seq := t.bracket.State(), t.owner.last.Seq
+			if state == "" || state.Closed() {
+				return nil
+			}
+			outcome := &marker.Outcome{Code: failure.Code, Detail: failure.Detail, Totals: t.bracket.Totals(), Recovered: t.recovered}
+			err := t.step(ctx, marker.Marker{Event: fsm.Fail, Outcome: outcome})
+			if err == nil || t.owner.last.Seq == seq {
+				return err
+			}
+			// A doubtful write had taken that place, and the machine has now caught up with it.
+		}
+	})
+}
+
+// conclude says how the transaction stands after its work ended in failure,
+// which may be nil.
+func (t *transaction) conclude(failure *diag.Error) (Result, error) {
+	result, state := t.result(), t.bracket.State()
+	switch {
+	case state == fsm.Committed:
+		return result, nil
+	case state == fsm.Committing || !state.Closed() && errors.Is(failure, errMayBeDecided):
+		if failure.Code != diag.CommitUnknown {
+			failure = diag.Wrap(failure, diag.CommitUnknown, "after %s", string(failure.Code))
+		}
+		result.State = fsm.Committing
+	default: // undecided, it can only ever close as failed
+		result.State, result.TokensAfter = fsm.ClosedFailed, result.TokensBefore
+	}
+	result.Code = failure.Code
+	return result, failure
 }
 
 // apply carries out the decision, and closes the transaction if it is carried out.
@@ -171,17 +197,32 @@ func (t *transaction) apply(ctx context.Context) error {
 		return diag.Wrap(err, diag.CommitUnknown, "the source answered %s", string(code))
 	}
 	outcome := &marker.Outcome{Totals: t.bracket.Totals(), TokensAfter: decided.Decision.Replacement.TokensAfter, Recovered: t.recovered}
-	if err := t.record(ctx, marker.Marker{Event: fsm.Applied, Outcome: outcome}, fsm.Evidence{}); err != nil {
+	if err := t.step(ctx, marker.Marker{Event: fsm.Applied, Outcome: outcome}); err != nil {
 		return diag.Wrap(err, diag.CommitUnknown, "the source took it, but the journal answered %s", string(diag.CodeOf(err)))
 	}
 	return nil
 }
 
+// discards reports whether the decision is only to be journaled. The plan says
+// so, and not the source at hand: a real source and a preview can share an ID.
+func (t *transaction) discards() bool {
+	plan := t.bracket.Opened.Plan
+	if plan == nil || plan.Effect == "" { // the first release did not say
+		return t.owner.identity.preview
+	}
+	return plan.Effect == marker.EffectDiscarded
+}
+
 func (t *transaction) write(ctx context.Context, decided marker.Marker) error {
 	ctx, cancel := detach(ctx, applyTimeout)
 	defer cancel()
-	archive, reversible := t.source.(Archive)
+	source := t.owner.source
+	archive, reversible := source.(Archive)
 	switch undoes := decided.Decision.Undoes; {
+	case t.discards():
+		return nil
+	case t.owner.identity.preview:
+		return diag.New(diag.SourceUnreadable, "only a preview of it is at hand")
 	case undoes != uuid.Nil && reversible:
 		return archive.Restore(ctx, undoes)
 	case undoes != uuid.Nil:
@@ -189,5 +230,5 @@ func (t *transaction) write(ctx context.Context, decided marker.Marker) error {
 	case decided.Text == "":
 		return diag.New(diag.JournalCorrupt, "the checkpoint is missing")
 	}
-	return t.source.Apply(ctx, decided.Step().Replacement)
+	return source.Apply(ctx, decided.Step().Replacement)
 }

@@ -97,26 +97,22 @@ func (a *app) transact(ctx context.Context, src txn.Source, opened source, f *co
 	if err != nil {
 		return report, err
 	}
-	engine, err := txn.New(a.db, summarizer)
+	engine, err := f.engine(ctx, a.db, summarizer, opened)
 	if err != nil {
 		return report, err
 	}
-	route := summarizer.Route()
-	opts, err := f.options(ctx, a, opened, src.ID(), route)
-	if err != nil {
-		return report, err
-	}
-	if opts.Consent != nil {
+	route, opts := summarizer.Route(), f.options(a)
+	if engine.VisibleHistory {
 		fmt.Fprintln(a.stderr, proof.Disclosure)
 	}
 	bar := a.newProgress()
 	defer bar.stop()
 	opts.Observer = bar.observe
 
-	report.Provider, report.Model, report.Preview = route.Provider, route.Model, f.preview()
+	report.Provider, report.Model = route.Provider, route.Model
 	report.Result, err = engine.Compact(ctx, src, opts)
 	switch _, stored := opened.(storedSource); {
-	case err != nil && stored && opts.Consent == nil:
+	case err != nil && stored && !engine.VisibleHistory:
 		err = offerPolicy(err, opened.ID())
 	case err != nil:
 	case report.Preview:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
-	"github.com/compactx/compactx/proof"
+	"github.com/compactx/compactx/internal/runner"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/provider/extractive"
 	"github.com/compactx/compactx/txn"
@@ -107,21 +107,23 @@ func (f *engineFlags) summarizer(ctx context.Context, a *app, src txn.Source, of
 	return provider.New(ctx, config.WithEnv(a.getenv))
 }
 
-// options returns the options for one compaction of src, which the engine knows by id.
-func (f *engineFlags) options(ctx context.Context, a *app, src source, id string, route txn.Route) (txn.Options, error) {
-	opts, consents := f.opts, f.visibleHistory
+// engine returns the way to run one transaction on src.
+func (f *engineFlags) engine(ctx context.Context, journal txn.Journal, summarizer txn.Summarizer, src source) (runner.Runner, error) {
+	r := runner.Runner{Journal: journal, Summarizer: summarizer, VisibleHistory: f.visibleHistory}
+	stored, ok := src.(storedSource)
+	if !ok || r.VisibleHistory {
+		return r, nil
+	}
+	status, err := stored.Status(ctx)
+	r.VisibleHistory = status.VisibleHistory
+	return r, err
+}
+
+// options returns the options that the flags give.
+func (f *engineFlags) options(a *app) txn.Options {
+	opts := f.opts
 	opts.Logger = a.logger()
-	if stored, ok := src.(storedSource); ok {
-		status, err := stored.Status(ctx)
-		if err != nil {
-			return opts, err
-		}
-		consents = consents || status.VisibleHistory
-	}
-	if consents {
-		opts.Consent = proof.Grant(id, route.Model)
-	}
-	return opts, nil
+	return opts
 }
 
 // windowed returns src, made to give its model's window from the catalogue

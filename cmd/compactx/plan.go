@@ -62,15 +62,11 @@ func (a *app) plan(ctx context.Context, name string, f *engineFlags) error {
 	if err != nil {
 		return err
 	}
-	engine, err := txn.New(journal, summarizer)
+	engine, err := f.engine(ctx, journal, summarizer, opened)
 	if err != nil {
 		return err
 	}
-	opts, err := f.options(ctx, a, opened, src.ID(), summarizer.Route())
-	if err != nil {
-		return err
-	}
-	plan, err := engine.Plan(ctx, src, opts)
+	plan, err := engine.Plan(ctx, src, f.options(a))
 	report := planReport{opened.Kind(), plan, plan.Calls, describeFailure(err)}
 	switch {
 	case plan.Budget == 0: // it did not get as far as planning

@@ -45,7 +45,8 @@ that are kept for undo and recall. The markers stay, so audit still verifies.`,
 			}
 			for _, purge.Source = range sources {
 				texts, err := db.Purge(cmd.Context(), purge)
-				if report.Texts += texts; err != nil {
+				report.Texts += texts
+				if err != nil {
 					return err
 				}
 			}

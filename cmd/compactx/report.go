@@ -21,7 +21,6 @@ type compactReport struct {
 	txn.Result `json:",inline"`
 	Provider   string `json:"provider,omitzero"`
 	Model      string `json:"model,omitzero"`
-	Preview    bool   `json:"preview,omitzero"` // the commit was to a copy, which is gone
 	Checkpoint string `json:"checkpoint,omitzero"`
 	Resume     string `json:"resume,omitzero"`
 

@@ -115,7 +115,8 @@ func (a *app) compactSubagent(ctx context.Context, name, id string, f *familyFla
 	bar.stop()
 
 	report := subagentReport{result.Outcome, result.Target, result.SummarySeq, result.ReplacedItems, compactReport{Result: result.Transaction}}
-	if report.conclude(err); a.json {
+	report.conclude(err)
+	if a.json {
 		return a.printOutcome(report, err)
 	}
 	report.printFailure(a.stderr)
@@ -167,10 +168,8 @@ func (a *app) openFamily(ctx context.Context, parent source, f *familyFlags) (fa
 	}
 	config.Maintainer = flagged{config.Maintainer, a, f}
 	config.Engine = func(ctx context.Context, route subagent.Route) (txn.Summarizer, txn.Options, error) {
-		opts := f.opts
-		opts.Logger = a.logger()
 		summarizer, err := f.summarizer(ctx, a, txn.NewSlice("", history.History{Model: route.Model}), false)
-		return summarizer, opts, err
+		return summarizer, f.options(a), err
 	}
 	opened.Sessions = config.Sessions
 	opened.Compactor, err = subagent.New(config)

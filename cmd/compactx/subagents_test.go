@@ -45,7 +45,7 @@ func (s *shell) storedFamily() *sqlstore.Session {
 		route := subagent.Route{Model: "child-model", Window: 8000}
 		note := testdb.Must(json.Marshal(subagent.Event{Descriptor: &subagent.Descriptor{Version: 3, Mode: mode, Label: "Review\x1b[2J", Route: route}}))
 		return fill(parent.Spawn(s.ctx, name, sqlstore.ChildOptions{
-			SessionOptions: sqlstore.SessionOptions{Route: sqlstore.Route(route)}, Notes: [][]byte{note}, Inbox: inbox,
+			SessionOptions: sqlstore.SessionOptions{Route: route}, Notes: [][]byte{note}, Inbox: inbox,
 		}))
 	}
 	p := fill(db.Session(s.ctx, "p", sqlstore.SessionOptions{Route: sqlstore.Route{Model: "model-of-p", Window: 8000}}))

@@ -159,7 +159,8 @@ func indexFold(text, lower string) int {
 	lowered := strings.ToLower(text)
 	runes := utf8.RuneCountInString(lowered[:max(0, strings.Index(lowered, lower))])
 	for offset := range text {
-		if runes--; runes < 0 {
+		runes--
+		if runes < 0 {
 			return offset
 		}
 	}

@@ -56,11 +56,11 @@ func (c *client) send(data []byte) {
 }
 
 // relay sends upstream's reply.
-func (c *client) relay(reply *response) {
+func (c *client) relay(reply *wire.Recording) {
 	if !c.begun {
-		maps.Copy(c.Header(), endToEnd(reply.header))
+		maps.Copy(c.Header(), endToEnd(reply.Header))
 	}
-	body := reply.body.Bytes()
+	body := reply.Body.Bytes()
 	if c.opening.Exists() {
 		body = continuation(c.opening, body)
 	}

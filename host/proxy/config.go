@@ -59,6 +59,8 @@ type Config struct {
 	// Transport makes every request to upstream. Nil means one like
 	// http.DefaultTransport, which asks for no compression of its own.
 	Transport http.RoundTripper
+	// Middleware wraps every transaction, as package telemetry does. It may be nil.
+	Middleware func(txn.CompactFunc) txn.CompactFunc
 	// Logger gets no history text and no credentials. Nil logs nothing.
 	Logger *slog.Logger
 	// RewordHint puts a diagnostic's hint in the words of the program that runs

@@ -23,8 +23,8 @@ func (p *Proxy) newReverse() httputil.ReverseProxy {
 }
 
 // pass sends a request upstream as it came, and the response back as it comes.
-func (p *Proxy) pass(c *client, x *exchange, kind string) {
-	p.metrics.requests.WithLabelValues(kind).Inc()
+func (p *Proxy) pass(c *client, x *exchange, k kind) {
+	p.metrics.requested(p.life, k)
 	p.forward(c, x, nil)
 }
 

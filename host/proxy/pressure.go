@@ -69,7 +69,7 @@ func (p *Proxy) notePressure(x *exchange, body jsontree.Value) {
 		if passed := p.watch.put(key, now); !passed {
 			return
 		}
-		p.metrics.pressure.Inc()
+		p.metrics.pressure.Add(p.life, 1)
 		p.config.Logger.WarnContext(p.life, "a conversation is near the end of its window, and its compaction will be taken over",
 			"model", model, "tokens", now.tokens, "window", now.window, "percent", 100*now.tokens/now.window)
 	})

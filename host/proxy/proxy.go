@@ -69,8 +69,11 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 		inflating: make(slots, maxInflating),
 		watch:     watch{measuring: make(slots, maxMeasuring), conversations: map[uint64]conversation{}},
 	}
+	if p.metrics, err = newMetrics(ctx, p.admitted); err != nil {
+		return nil, err
+	}
 	p.life, p.end = context.WithCancel(context.WithoutCancel(ctx))
-	p.reverse, p.metrics = p.newReverse(), newMetrics(p.admitted)
+	p.reverse = p.newReverse()
 	config.Logger.InfoContext(ctx, "proxy settings", "upstream", upstream.Host, "window", config.Limits.Window, "fill_ratio", config.FillRatio,
 		"max_body_bytes", config.Limits.MaxBodyBytes, "max_calls", config.Options.MaxCalls, "visible_history", config.VisibleHistory)
 	return p, nil

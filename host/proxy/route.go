@@ -64,7 +64,7 @@ func (p *Proxy) serveModel(c *client, x *exchange) {
 }
 
 func (p *Proxy) refuse(c *client, err error) {
-	p.metrics.requests.WithLabelValues(kindRefused).Inc()
+	p.metrics.requested(p.life, kindRefused)
 	c.fail(err)
 }
 

@@ -2,9 +2,11 @@ package proxy
 
 import (
 	"context"
+	"net/http"
 	"sync"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
 )
@@ -28,7 +30,7 @@ type summarizer struct {
 	accepted int   // the largest body that upstream has taken
 	refused  bool  // it has refused one as too large
 	doubted  error // its word that the model is unknown, taken to be about size
-	reply    *response
+	reply    *wire.Recording
 }
 
 func newSummarizer(t *takeover) *summarizer {
@@ -50,16 +52,18 @@ func (s *summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply,
 	if client.Err() != nil {
 		return txn.Reply{}, diag.ClientGone
 	}
-	c := &call{purpose: req.Purpose}
+	call, err := s.call(req)
+	if err != nil {
+		return txn.Reply{}, err
+	}
 	if req.Purpose == marker.PurposeFinal {
-		c.header, c.body = s.in.Header, s.finalBody(req, s.maxBytes())
 		// No later request could use its reply, so it ends when its client leaves.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(client, cancel)()
 	}
-	reply, err := s.model.Summarize(context.WithValue(ctx, callKey{}, c), req)
+	reply, err := s.model.Send(ctx, call)
 	if err != nil && client.Err() != nil {
 		return reply, diag.Wrap(err, diag.ClientGone, "")
 	}
@@ -67,18 +71,33 @@ func (s *summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply,
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
-		err = s.doubt(err, c.size)
+		err = s.doubt(err, len(call.Body))
 		s.refused = s.refused || diag.CodeOf(err) == diag.BodyTooLarge
 		return reply, err
 	}
-	s.accepted = max(s.accepted, c.size)
+	s.accepted = max(s.accepted, len(call.Body))
 	if req.Purpose == marker.PurposeFinal {
-		s.reply = &c.response
-		if s.trigger != nil && holdsSealedSummary(c.response.body.Bytes()) {
+		s.reply = call.Recording
+		if s.trigger != nil && holdsSealedSummary(call.Recording.Body.Bytes()) {
 			reply.Text = sealedText
 		}
 	}
 	return reply, nil
+}
+
+// call returns what to send for a request. The final call is the agent's own
+// request, announced as the agent announced it, and its response is kept to be relayed.
+func (s *summarizer) call(req txn.Request) (call wire.Call, err error) {
+	call.Header = http.Header{Header: {string(req.Purpose)}}
+	if req.Purpose != marker.PurposeFinal {
+		call.Body, err = s.model.Encode(req)
+		return call, err
+	}
+	for _, name := range append(announcements, "Accept") {
+		call.Header[name] = s.in.Header[name]
+	}
+	call.Body, call.Recording = s.finalBody(req, s.maxBytes()), new(wire.Recording)
+	return call, nil
 }
 
 // maxBytes returns the size within which a final request may carry what it need not.

@@ -8,8 +8,9 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/runner"
+	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/marker"
-	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -32,15 +33,15 @@ const (
 type takeover struct {
 	*compaction
 	reason string
-	model  txn.Summarizer // nil until it is needed
-	limit  int            // the window, if upstream's refusal named it
+	model  wire.Client // nil until it is needed
+	limit  int         // the window, if upstream's refusal named it
 }
 
 // serveCompaction takes a compaction over if it is too large, or proves to be.
 func (p *Proxy) serveCompaction(c *client, compaction *compaction) {
 	t := &takeover{compaction: compaction}
 	c.stream, c.codex = t.json.Get("stream").IsTrue(), t.agent == codex
-	p.metrics.requests.WithLabelValues(kindCompaction).Inc()
+	p.metrics.requested(p.life, kindCompaction)
 	p.weigh(t)
 	if t.reason == "" {
 		s := &screen{client: c, size: len(t.json.Raw())}
@@ -72,11 +73,11 @@ func (p *Proxy) takeOver(c *client, t *takeover) {
 	ctx := t.in.Context()
 	t.body = nil // the request as it came is not sent again
 	p.config.Logger.InfoContext(ctx, "taking a compaction over", "agent", t.agent, "reason", t.reason, "model", t.whole.Model, "bytes", t.size())
-	p.metrics.takeovers.WithLabelValues(string(t.agent), t.reason).Inc()
+	p.metrics.tookOver(ctx, t.agent, t.reason)
 
 	start := time.Now()
 	reply, err := p.await(c, t)
-	p.metrics.finished(diag.CodeOf(err), time.Since(start))
+	p.metrics.finished(ctx, diag.CodeOf(err), time.Since(start))
 	if err != nil {
 		failure := c.diagnose(err)
 		p.config.Logger.WarnContext(ctx, "the compaction failed", "agent", t.agent, "error", failure, "hint", failure.Hint)
@@ -88,7 +89,7 @@ func (p *Proxy) takeOver(c *client, t *takeover) {
 }
 
 // await runs a takeover, and keeps its client alive meanwhile.
-func (p *Proxy) await(c *client, t *takeover) (reply *response, err error) {
+func (p *Proxy) await(c *client, t *takeover) (reply *wire.Recording, err error) {
 	if !p.admitted.tryTake() {
 		return nil, diag.New(diag.ProxyBusy, "%d are under way", cap(p.admitted))
 	}
@@ -115,7 +116,7 @@ func (p *Proxy) await(c *client, t *takeover) (reply *response, err error) {
 
 // run carries a takeover out as one transaction, and returns upstream's reply
 // to the agent's instruction.
-func (p *Proxy) run(t *takeover) (_ *response, err error) {
+func (p *Proxy) run(t *takeover) (_ *wire.Recording, err error) {
 	work, stop := context.WithCancelCause(p.life)
 	defer stop(nil)
 	wanted, leave := context.WithCancelCause(work) // for waiting, which deserves no grace
@@ -131,19 +132,16 @@ func (p *Proxy) run(t *takeover) (_ *response, err error) {
 		}
 	}
 	s := newSummarizer(t)
-	engine, err := txn.New(p.config.Journal, s)
-	if err != nil {
-		return nil, err
-	}
+	engine := runner.Runner{Journal: p.config.Journal, Summarizer: s, Middleware: p.config.Middleware, VisibleHistory: p.config.VisibleHistory}
 	id := history.Sum(s.route.Account, s.route.Model, t.history.Digest(len(t.history.Messages)).String())
-	source := txn.Preview(txn.NewSlice("proxy:"+id.String()[:32], t.history))
+	source := txn.NewSlice("proxy:"+id.String()[:32], t.history)
 
 	// A request that comes again waits for the lease of the first, and then reuses its summaries.
 	for {
 		if err := p.running.take(wanted); err != nil {
 			return nil, err
 		}
-		result, err := engine.Compact(work, source, p.options(t, source))
+		result, err := engine.Compact(work, source, p.options(t))
 		p.running.give()
 		if !errors.Is(err, diag.Busy) {
 			p.report(work, result)
@@ -157,19 +155,16 @@ func (p *Proxy) run(t *takeover) (_ *response, err error) {
 	}
 }
 
-func (p *Proxy) options(t *takeover, source txn.Source) txn.Options {
+func (p *Proxy) options(t *takeover) txn.Options {
 	opts := p.config.Options
 	opts.SummaryOnly, opts.Directive, opts.FinalTokens = true, t.instruction, t.outputCap()
 	opts.Logger, opts.Consent = p.config.Logger, nil
-	if p.config.VisibleHistory {
-		opts.Consent = proof.Grant(source.ID(), t.whole.Model)
-	}
 	return opts
 }
 
 func (p *Proxy) report(ctx context.Context, result txn.Result) {
-	p.metrics.calls.Add(float64(result.Calls))
-	p.metrics.reused.Add(float64(result.Reused))
+	p.metrics.calls.Add(ctx, int64(result.Calls))
+	p.metrics.reused.Add(ctx, int64(result.Reused))
 	if u := result.Unread; u != (marker.Unread{}) && result.Committed() {
 		p.config.Logger.WarnContext(ctx, "the summariser could not read all of the history", "txn", result.ID,
 			"images", u.Images, "attachments", u.Attachments, "sealed_reasoning", u.SealedReasoning, "sealed_summaries", u.SealedSummaries)

@@ -107,6 +107,11 @@ func (r *rig) checkJournal(t *testing.T) {
 	if made := len(r.provider.Requests()) - len(r.calls("")); charged != made || markers[len(markers)-1].State != fsm.Committed {
 		t.Errorf("%d calls were charged and %d made; it ended %s", charged, made, markers[len(markers)-1].State)
 	}
+	for _, name := range []string{`requests_total{kind="compaction"} `, `takeovers_total{agent="`, "takeovers_active ", `takeover_seconds_count{outcome="ok"} `, "calls_total ", "summaries_reused_total ", "pressure_total "} {
+		if metrics := r.get(proxy.MetricsPath); !strings.Contains(metrics, "\ncompactx_proxy_"+name) {
+			t.Errorf("no %s in:\n%s", name, metrics)
+		}
+	}
 	if log := r.log.String() + r.get(proxy.MetricsPath); strings.Contains(log, key) || strings.Contains(log, "FACT") {
 		t.Errorf("the log or the metrics hold the key or the history: %s", log)
 	}

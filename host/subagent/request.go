@@ -8,7 +8,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/host/internal/task"
-	"github.com/compactx/compactx/proof"
+	"github.com/compactx/compactx/internal/runner"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -184,14 +184,8 @@ func (r *request) compact(ctx context.Context, child Target) error {
 	if err != nil {
 		return diag.Or(err, diag.EngineMissing)
 	}
-	engine, err := txn.New(r.config.Journal, summarizer)
-	if err != nil {
-		return err
-	}
 	options.Observer = task.Both(options.Observer, r.observer)
-	if child.VisibleHistory && options.Consent == nil {
-		options.Consent = proof.Grant(child.Source.ID(), summarizer.Route().Model)
-	}
+	engine := runner.Runner{Journal: r.config.Journal, Summarizer: summarizer, Middleware: r.config.Middleware, VisibleHistory: child.VisibleHistory}
 	if r.Transaction, err = engine.Compact(ctx, child.Source, options); err != nil || !r.Transaction.Committed() {
 		return err
 	}

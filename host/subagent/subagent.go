@@ -38,6 +38,8 @@ type Config struct {
 	// NoWait makes a loaded child's running turn diag.Busy. By default the
 	// request waits for the turn to end.
 	NoWait bool
+	// Middleware wraps every transaction, as package telemetry does. It may be nil.
+	Middleware func(txn.CompactFunc) txn.CompactFunc
 }
 
 // A Preset is a named set-up that agents run under.
@@ -110,7 +112,8 @@ func (c *Compactor) Compact(ctx context.Context, caller Caller, id string) (Resu
 // as [txn.Options.Observer] does.
 func (c *Compactor) CompactObserved(ctx context.Context, caller Caller, id string, observer func(txn.Event)) (Result, error) {
 	r := &request{Compactor: c, caller: caller, observer: observer, Result: Result{Target: id}}
-	if r.conclude(r.run(ctx)); r.Failure != nil {
+	r.conclude(r.run(ctx))
+	if r.Failure != nil {
 		return r.Result, r.Failure
 	}
 	return r.Result, nil

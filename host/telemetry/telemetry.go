@@ -8,7 +8,6 @@ package telemetry
 import (
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"github.com/cockroachdb/errors"
@@ -20,7 +19,6 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
-	"github.com/compactx/compactx/host"
 	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
@@ -43,9 +41,9 @@ type instruments struct {
 	spent, saved          metric.Int64Counter
 }
 
-// Middleware returns a value for [host.Config.Middleware]. It also wraps the
-// Compact method of a bare engine.
-func Middleware(tracers trace.TracerProvider, meters metric.MeterProvider) (func(host.CompactFunc) host.CompactFunc, error) {
+// Middleware returns a value for the Middleware of a host, a subagent compactor or
+// a proxy. It also wraps the Compact method of a bare engine.
+func Middleware(tracers trace.TracerProvider, meters metric.MeterProvider) (func(txn.CompactFunc) txn.CompactFunc, error) {
 	in, meter := instruments{tracer: tracers.Tracer(scope)}, meters.Meter(scope)
 	seconds := metric.WithExplicitBucketBoundaries(0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 80, 160, 320)
 	var errs [4]error
@@ -60,15 +58,15 @@ func Middleware(tracers trace.TracerProvider, meters metric.MeterProvider) (func
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, diag.Wrap(err, diag.InvalidOption, "the meter refused an instrument")
 	}
-	return func(next host.CompactFunc) host.CompactFunc {
+	return func(next txn.CompactFunc) txn.CompactFunc {
 		return func(ctx context.Context, src txn.Source, opts txn.Options) (txn.Result, error) {
 			return in.compact(ctx, src, opts, next)
 		}
 	}, nil
 }
 
-func (in instruments) compact(ctx context.Context, src txn.Source, opts txn.Options, next host.CompactFunc) (txn.Result, error) {
-	start, preview := time.Now(), strings.HasPrefix(src.ID(), txn.PreviewID(""))
+func (in instruments) compact(ctx context.Context, src txn.Source, opts txn.Options, next txn.CompactFunc) (txn.Result, error) {
+	start := time.Now()
 	ctx, span := in.tracer.Start(ctx, "compactx.compact", trace.WithAttributes(attribute.String("compactx.source", src.ID())))
 	defer span.End()
 	opts.Observer = task.Both(func(e txn.Event) {
@@ -81,7 +79,7 @@ func (in instruments) compact(ctx context.Context, src txn.Source, opts txn.Opti
 
 	result, err := next(ctx, src, opts)
 	shared := append(judge(span, diag.CodeOf(err)),
-		attribute.String("compactx.state", cmp.Or(string(result.State), "nothing-to-do")), attribute.Bool("compactx.preview", preview))
+		attribute.String("compactx.state", cmp.Or(string(result.State), "nothing-to-do")), attribute.Bool("compactx.preview", result.Preview))
 	span.SetAttributes(shared...)
 	span.SetAttributes(attribute.Int("compactx.calls", result.Calls), attribute.Int("compactx.reused", result.Reused),
 		attribute.Int("compactx.tokens.before", result.TokensBefore), attribute.Int("compactx.tokens.after", result.TokensAfter))
@@ -89,7 +87,7 @@ func (in instruments) compact(ctx context.Context, src txn.Source, opts txn.Opti
 		span.SetAttributes(attribute.Stringer("compactx.transaction", result.ID))
 	}
 	in.duration.Record(ctx, time.Since(start).Seconds(), metric.WithAttributes(shared...))
-	if result.Committed() && !preview {
+	if result.Committed() && !result.Preview {
 		in.saved.Add(ctx, int64(result.TokensBefore-result.TokensAfter))
 	}
 	return result, err

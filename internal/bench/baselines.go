@@ -26,7 +26,8 @@ func ask(ctx context.Context, s txn.Summarizer, outputCap int, texts ...string) 
 // fitting returns how many of the first texts fit in so many bytes.
 func fitting(texts []string, bytes int) int {
 	for i, text := range texts {
-		if bytes -= len(text); bytes < 0 {
+		bytes -= len(text)
+		if bytes < 0 {
 			return i
 		}
 	}

@@ -85,7 +85,8 @@ func (f format) write(path string, sources corpus, size int) error {
 			"{n}", strconv.Itoa(n), "{previous}", strconv.Itoa(n-1), "{id}", quote(t.id), "{request}", quote(t.request),
 			"{arguments}", quote(t.arguments), "{input}", t.arguments, "{file}", quote(t.file), "{answer}", quote(t.answer),
 		).WriteString(w, f.turn)
-		if written += length; written >= size || length == 0 {
+		written += length
+		if written >= size || length == 0 {
 			break
 		}
 	}

@@ -34,7 +34,8 @@ func main() {
 	if *only != "process" && err == nil {
 		err = raceStrategies(ctx, dir, *scale)
 	}
-	if _ = os.RemoveAll(dir); err != nil {
+	_ = os.RemoveAll(dir)
+	if err != nil {
 		log.Fatal(err)
 	}
 }

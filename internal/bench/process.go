@@ -45,7 +45,8 @@ func (b *workbench) run(args ...string) cost {
 	cmd := exec.CommandContext(b.ctx, b.binary, args...)
 	cmd.Env, cmd.Stderr = []string{"HOME=" + b.home, "COMPACTX_STORE=" + b.path("state", "journal.db")}, os.Stderr
 	start := time.Now()
-	if b.check(errors.Wrapf(cmd.Run(), "compactx %v", args)); b.err != nil {
+	b.check(errors.Wrapf(cmd.Run(), "compactx %v", args))
+	if b.err != nil {
 		return cost{}
 	}
 	return cost{time.Since(start), peakMiB(cmd.ProcessState)}

@@ -87,7 +87,8 @@ func (p *slowProvider) answer(request mockprovider.Request, reply *mockprovider.
 func (p *slowProvider) admit(request mockprovider.Request) (wait float64, admitted bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.calls++; request.Refusal != nil {
+	p.calls++
+	if request.Refusal != nil {
 		return 0, false
 	}
 	if rate := float64(p.limit.perMinute) / 60; rate > 0 {

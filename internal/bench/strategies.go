@@ -38,13 +38,15 @@ func (c *course) fill(sources corpus, counts lineCounts) {
 		c.span = append(c.span, t.request+"\n"+t.arguments+"\n"+t.file+"\n"+t.answer)
 		sizes = append(sizes, counts.learn(c.span[len(c.span)-1]))
 		c.bytes += len(c.span[len(c.span)-1])
-		if total += sizes[len(sizes)-1]; total >= c.tokens {
+		total += sizes[len(sizes)-1]
+		if total >= c.tokens {
 			break
 		}
 	}
 	keep := c.window * 16 / 100
 	for _, size := range slices.Backward(sizes) {
-		if keep -= size; keep < 0 {
+		keep -= size
+		if keep < 0 {
 			break
 		}
 		c.span = c.span[:len(c.span)-1]

@@ -61,7 +61,8 @@ func (p Pins) Fit(budget int, meter tokens.Meter) (Pins, Report) {
 			continue
 		}
 		fitted.Words = append(fitted.Words, w.Words)
-		if report.Typed++; w.Shortened {
+		report.Typed++
+		if w.Shortened {
 			report.Shortened++
 		}
 	}

@@ -30,7 +30,8 @@ func (db *DB) Read(ctx context.Context, q marker.Query) iter.Seq2[marker.Marker,
 		query, args := selection(q)
 		for row, err := range stream[markerRow](ctx, db.base.Pool, query, args...) {
 			row.err = db.named(ctx, err)
-			if last.add(row); last.bytes < batchBytes {
+			last.add(row)
+			if last.bytes < batchBytes {
 				continue
 			}
 			decoders.Go(last.decode)
@@ -80,7 +81,8 @@ func (b *batch) decode() {
 			if *m, row.err = marker.Decode(row.body); row.err != nil {
 				continue
 			}
-			if m.Text = string(row.text); row.source != nil {
+			m.Text = string(row.text)
+			if row.source != nil {
 				m.Source = string(row.source)
 			}
 		}

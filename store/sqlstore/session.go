@@ -87,7 +87,8 @@ func (db *DB) session(ctx context.Context, name string, format history.Format) (
 	} else if err != nil {
 		return nil, db.named(ctx, err)
 	}
-	if s.format = format; format == nil {
+	s.format = format
+	if format == nil {
 		s.format = formats.Named(stored)
 	}
 	if s.format == nil && stored != "" || s.format != nil && s.format.Name() != stored {

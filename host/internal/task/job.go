@@ -78,7 +78,8 @@ func (js *Jobs[R]) Start(ctx context.Context, name string, consent bool, work Wo
 		return Job[R]{}, err
 	}
 	if j := js.latest[name]; j != nil && !j.Ended {
-		if t.End(); j.consent != consent {
+		t.End()
+		if j.consent != consent {
 			return Job[R]{}, diag.New(diag.Busy, "job %s runs with other consent", j.ID)
 		}
 		return j.Job, nil

@@ -157,7 +157,7 @@ func (a *Agent) maintain(ctx context.Context, job subagent.Job) error {
 		status, err := a.session.Status(ctx)
 		if err == nil {
 			job(ctx, subagent.Target{
-				Source: a.session, Route: subagent.Route(status.Route), Preset: a.preset,
+				Source: a.session, Route: status.Route, Preset: a.preset,
 				VisibleHistory: status.VisibleHistory, SummarySeq: a.summarySeq,
 			})
 		}

@@ -40,7 +40,7 @@ func (a *Agent) Spawn(ctx context.Context, child Child) (string, error) {
 	d := child.Descriptor
 	d.Version, d.Mode = cmp.Or(d.Version, subagent.DescriptorVersion), cmp.Or(d.Mode, subagent.Continuable)
 	options := sqlstore.ChildOptions{
-		SessionOptions: sqlstore.SessionOptions{Format: child.Format, Route: sqlstore.Route(d.Route)},
+		SessionOptions: sqlstore.SessionOptions{Format: child.Format, Route: d.Route},
 		Fork:           child.Fork,
 		Inbox:          []sqlstore.Input{{Message: child.Prompt}},
 	}

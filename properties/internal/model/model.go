@@ -72,11 +72,13 @@ func (m *Model) Require(ok bool, g Guarantee, otherwise string, args ...any) boo
 
 // A Run is one call of the engine. Its owner keeps the exported fields true.
 type Run struct {
-	Route          txn.Route
-	Budget, Target int
-	Fold, Single   bool
-	Preview        bool
-	Consented      bool
+	Route            txn.Route
+	Budget, Target   int
+	Fold, Single     bool
+	Preview          bool
+	Consented        bool
+	SummaryOnly      bool
+	Directive, Focus string
 
 	Unproven bool      // its proof is revoked, or another's
 	Expires  time.Time // when its proof does, if ever

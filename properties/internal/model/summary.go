@@ -20,6 +20,7 @@ type summary struct {
 	shown     marker.Unread // the other content that did reach a model
 	facts     []int         // that this call was the one to read
 	consented bool
+	directed  bool // it answers the host's own directive, so no later call may build on it
 	spoiled   bool // the reply was cut short, refused or made from part of its input
 }
 
@@ -61,6 +62,12 @@ func (m *Model) Calling(r *Run, req txn.Request, live bool) {
 	m.Require(words+req.MaxOutputTokens <= limits.Window, BoundedSpend, "%d words were sent to a window of %d", words, limits.Window)
 	m.Require(limits.MaxBodyBytes == 0 || len(sent) <= limits.MaxBodyBytes, BoundedSpend, "%d bytes were sent, over a limit of %d", len(sent), limits.MaxBodyBytes)
 
+	if !r.Route.Promptless {
+		_, closing, _ := strings.Cut(req.Prompt, "The record ends here.")
+		directed := req.Purpose != marker.PurposeFinal || strings.Contains(closing, r.Directive)
+		m.Require(directed && strings.Contains(closing, r.Focus), ResultWorks, "a request does not end with the directive and the focus")
+	}
+
 	for _, part := range parts(req.Messages) {
 		withheld := r.Consented && part.Kind == history.SealedReasoning && !r.Route.Promptless
 		for line := range strings.Lines(part.Text) {
@@ -90,11 +97,13 @@ func (m *Model) Calling(r *Run, req txn.Request, live bool) {
 // Summarise returns the start of a reply to req, by which the model knows it again.
 func (m *Model) Summarise(r *Run, req txn.Request, spoiled bool) string {
 	s := &summary{consented: r.Consented, spoiled: spoiled, shown: marker.Unread{Images: len(req.Images)}}
+	s.directed = r.Directive != "" && req.Purpose == marker.PurposeFinal
 	if req.Replay != nil {
 		s.shown = opaque(req.Replay.Messages)
 	}
 	for _, text := range req.Summaries {
 		input := m.summary(text, r)
+		m.Require(!input.directed, NothingUnread, "an answer to the host's directive passed for notes")
 		s.read, s.shown = s.read+input.read, s.shown.Plus(input.shown)
 	}
 	s.read += readable(req.Messages, r.Consented)
@@ -121,8 +130,9 @@ func (m *Model) journaled(r *Run, text string) {
 	if text == "" {
 		return
 	}
-	for _, fact := range m.summary(text, r).facts {
-		if r.era == m.era {
+	s := m.summary(text, r)
+	for _, fact := range s.facts {
+		if r.era == m.era && !s.directed {
 			m.paid[purchase{fact, r.Consented}] = payment{r.number, m.runs}
 		}
 	}
@@ -131,7 +141,10 @@ func (m *Model) journaled(r *Run, text string) {
 // checkRead checks that a checkpoint was made from its span: all of it, in
 // order, and nothing else.
 func (m *Model) checkRead(t *transaction) {
-	_, text, _ := strings.Cut(t.checkpoint, "\n<summary>\n")
+	text := t.checkpoint
+	if !t.run.SummaryOnly {
+		_, text, _ = strings.Cut(text, "\n<summary>\n")
+	}
 	s, span, consented := m.summary(text, t.run), t.planned.Messages[:t.count], t.run.Consented
 	want := readable(span, consented)
 	m.Require(s.read == want, NothingUnread, "the checkpoint was made from %d bytes that are not the span's %d", len(s.read), len(want))

@@ -105,6 +105,7 @@ func (m *Model) Applied(r history.Replacement, err error, now history.History) {
 	if !m.Require(t != nil && t.checkpoint == r.Checkpoint && t.count == r.Count && m.decided(t), AllOrNothing, "a replacement was applied that the journal lacks") {
 		return
 	}
+	m.Require(!t.run.Preview, AllOrNothing, "a run that was to change nothing applied its result")
 	if t.applied || err != nil {
 		t.overwritten = t.applied && !opensWith(m.History, t.id)
 		m.Require(err == nil || !t.applied || t.overwritten, AllOrNothing, "the source refused a replacement that it holds")
@@ -149,6 +150,10 @@ func (m *Model) took(t *transaction) {
 
 // checkWorks checks the history that a decision would make.
 func (m *Model) checkWorks(t *transaction) {
+	if t.run.SummaryOnly {
+		m.Require(t.count == len(t.planned.Messages), NothingUnread, "a summary-only run left messages out")
+		return
+	}
 	// Long histories are measured by sampling, so two counts differ a little.
 	const slack = 1.03
 	h := t.planned

@@ -28,7 +28,8 @@ func (w *world) heal() {
 	args := append(slices.Clone(w.standing), "-single=false")
 	for w.err() == nil {
 		p := w.compact("compact", args)
-		if p.finish(); p.failure == nil {
+		p.finish()
+		if p.failure == nil {
 			w.model.Require(p.result.Committed() || w.small(w.settings(args)), model.Progress, "a history of %d tokens was left as it is", p.result.TokensBefore)
 			return
 		}

@@ -132,7 +132,7 @@ func (w *world) purge() {
 // asCaller carries out a command that calls the engine, if it is one.
 func (w *world) asCaller(command string, args []string) bool {
 	switch command {
-	case "compact", "preview", "plan":
+	case "compact", "preview", "summarise", "plan":
 		w.compact(command, slices.Concat(w.standing, args))
 	case "undo":
 		if _, ok := w.subject.Source.(txn.Archive); !ok {
@@ -189,6 +189,8 @@ func (w *world) settings(args []string) (s settings) {
 		f.IntVar(&s.TargetWindow, "target", 0, "")
 		f.IntVar(&s.KeepTokens, "keep", 0, "")
 		f.BoolVar(&s.UsePrepared, "prepared", false, "")
+		f.StringVar(&s.Directive, "directive", "", "")
+		f.StringVar(&s.Focus, "focus", "", "")
 		f.StringVar(&s.consent, "consent", "", "")
 		f.StringVar(&s.proof, "proof", "", "")
 		f.IntVar(&s.window, "window", w.provider.window, "")
@@ -204,25 +206,27 @@ func (w *world) settings(args []string) (s settings) {
 	return s
 }
 
-// compact starts a compaction, a preview or a plan.
+// compact starts a compaction, a preview, a summary-only run or a plan.
 func (w *world) compact(command string, args []string) *process {
 	s, usual := w.settings(args), w.settings(w.standing)
-	if s.TargetWindow != usual.TargetWindow || s.fold != usual.fold {
+	s.SummaryOnly = command == "summarise"
+	if s.TargetWindow != usual.TargetWindow || s.fold != usual.fold || s.SummaryOnly {
 		w.model.Forget()
 		defer w.model.Forget()
 	}
 	run := &model.Run{
 		Route: w.route(), Budget: s.MaxCalls, Target: cmp.Or(s.TargetWindow, w.model.History.Window, s.window),
-		Fold: s.fold, Single: s.single, Preview: command == "preview", Consented: s.consent == "given",
+		Fold: s.fold, Single: s.single, Preview: command == "preview" || s.SummaryOnly, Consented: s.consent == "given",
+		SummaryOnly: s.SummaryOnly, Directive: s.Directive, Focus: s.Focus,
 	}
 	run.Route.Limits.Window = s.window
 	p := w.newProcess(run)
 	source := p.source()
-	if run.Preview {
+	if command == "preview" {
 		source = txn.Preview(source)
 	}
 	opts := s.Options
-	opts.Proof, opts.Consent = p.prove(s.proof, w.subject.Source.ID()), p.consent(s.consent, source.ID())
+	opts.Proof, opts.Consent = p.prove(s.proof, w.subject.Source.ID()), p.consent(s.consent, w.subject.Source.ID())
 	opts.Observer, opts.Logger = p.observe, slog.New(slog.NewTextHandler(&p.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 
 	var plan txn.Plan

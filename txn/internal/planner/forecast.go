@@ -1,57 +1,35 @@
 package planner
 
-import (
-	"github.com/compactx/compactx/guard"
-	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/marker"
-)
+import "github.com/compactx/compactx/marker"
 
-// Size returns about what a job's request will weigh, without rendering it.
-func (p *Planner) Size(job Job) guard.Size {
-	size := job.content
-	if p.Replays(job) {
-		size = p.replaySize(job.Read.From.Message, job.Read.To.Message).Plus(p.head)
-	}
-	size = size.Plus(p.prompt)
-	size.Tokens = p.theirs(size.Tokens)
-	return size
+// A Forecast is what a round and those after it are expected to do, if all goes
+// to plan.
+type Forecast struct {
+	Input, Output int // in the provider's tokens
+	Unread        marker.Unread
 }
 
-// beyond returns the part of the span that fold has yet to reach after a round.
-func (p *Planner) beyond(round Round) history.Range {
-	rest := p.span()
-	rest.From = rest.To
-	if p.Fold {
-		rest.From = round.Jobs[0].Read.To
-	}
-	return rest
-}
-
-// ExpectedUnread counts what will be left unread if all goes to plan.
-func (p *Planner) ExpectedUnread(round Round) (unread marker.Unread) {
-	for _, s := range p.finished {
-		unread = unread.Plus(s.Unread)
+// Forecast looks ahead from a round that has jobs.
+func (p *Planner) Forecast(round Round) (f Forecast) {
+	for _, s := range p.Summaries.finished {
+		f.Unread = f.Unread.Plus(s.Unread)
 	}
 	for _, job := range round.Jobs {
-		job.Inputs = nil
-		unread = unread.Plus(p.Unread(job))
+		f.Input, f.Output = f.Input+p.Requests.Size(job).Tokens, f.Output+job.Aim
+		job.Inputs = nil // what they left unread is counted above
+		f.Unread = f.Unread.Plus(p.Requests.unread(job))
 	}
-	later := p.Unread(Job{Read: p.beyond(round)})
-	if p.sealed() {
+
+	rest := round.unplanned
+	later := p.Requests.unread(Job{Read: rest})
+	if p.span.mustReplay() {
 		later.SealedReasoning, later.SealedSummaries = 0, 0 // they are replayed when their turn comes
 	}
-	return unread.Plus(later)
-}
-
-// ExpectedTokens returns the tokens that a round and those after it will read and write.
-func (p *Planner) ExpectedTokens(round Round) (input, output int) {
-	for _, job := range round.Jobs {
-		input, output = input+p.Size(job).Tokens, output+job.Aim
-	}
+	f.Unread = f.Unread.Plus(later)
 	if round.Later > 0 {
-		rest := p.beyond(round)
-		output += round.Later * round.Jobs[0].Aim
-		input += p.theirs(p.measured.Tokens(rest.From.Message, rest.To.Message)+round.Later*p.prompt.Tokens) + output
+		messages := p.span.measured.Tokens(rest.From.Message, rest.To.Message)
+		f.Output += round.Later * round.Jobs[0].Aim
+		f.Input += p.Provider.ratio.Theirs(messages+round.Later*p.Capacity.framing().Tokens) + f.Output
 	}
-	return input, output
+	return f
 }

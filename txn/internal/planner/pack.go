@@ -6,6 +6,7 @@ import (
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/excerpt"
+	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/transcript"
 )
 
@@ -15,22 +16,32 @@ type segment struct {
 	size guard.Size
 }
 
+func (s segment) job(purpose marker.Purpose) Job {
+	return Job{Purpose: purpose, Read: s.Range, content: s.size}
+}
+
+// A packer cuts ranges of the span into segments that each fit a call.
+type packer struct {
+	span    *span
+	options transcript.Options
+}
+
 // A scale weighs a segment as it grows. Weights do not simply add up, because
 // lines that repeat within a call are sent once.
 type scale struct {
-	*Planner
+	packer
 	segment
 	writer     *transcript.Writer
 	replayable bool // the segment may have to be replayed
 	replayed   guard.Size
 }
 
-func (p *Planner) newScale(from history.Position) *scale {
+func (p packer) newScale(from history.Position) *scale {
 	return &scale{
-		Planner:    p,
+		packer:     p,
 		segment:    segment{Range: history.Range{From: from, To: from}},
-		writer:     transcript.NewWriter(p.measured, p.transcriptOptions(false), nil),
-		replayable: p.sealed() && p.between(from),
+		writer:     transcript.NewWriter(p.span.measured, p.options, nil),
+		replayable: p.span.mustReplay() && p.span.between(from),
 	}
 }
 
@@ -38,7 +49,7 @@ func (p *Planner) newScale(from history.Position) *scale {
 func (s *scale) add(to history.Position) {
 	s.writer.Write(history.Range{From: s.To, To: to})
 	if s.replayable {
-		s.replayed = s.replayed.Plus(s.replaySize(s.To.Message, to.Message))
+		s.replayed = s.replayed.Plus(s.span.replaySize(s.To.Message, to.Message))
 	}
 	s.To, s.size = to, s.writer.Size.Max(s.replayed)
 }
@@ -48,7 +59,7 @@ func (s *scale) add(to history.Position) {
 func (s *scale) fill(r history.Range, room guard.Size, enough int) segment {
 	fitted := s.segment
 	for s.To != r.To && s.size.Tokens < enough {
-		s.add(s.unitEnd(s.To, r))
+		s.add(s.span.unitEnd(s.To, r))
 		if !s.size.Within(room) {
 			break
 		}
@@ -60,9 +71,9 @@ func (s *scale) fill(r history.Range, room guard.Size, enough int) segment {
 // addPieces extends the segment, within limit, into a unit that is too large for
 // one call. It reports whether it got to the given end of the unit.
 func (s *scale) addPieces(end history.Position, limit guard.Size) (reached bool) {
-	for piece, part := range s.measured.Pieces(history.Range{From: s.To, To: end}) {
+	for piece, part := range s.span.measured.Pieces(history.Range{From: s.To, To: end}) {
 		s.To, s.size = piece.Position, s.writer.Size
-		free := limit.Minus(s.size).Minus(transcript.HeaderSize).Minus(s.transcriptOptions(false).ImageSize(part))
+		free := limit.Minus(s.size).Minus(transcript.HeaderSize).Minus(s.options.ImageSize(part))
 		partEnd := piece.End
 		piece.End = s.cut(piece, part.Text, free)
 		if full := !(guard.Size{}).Within(free) || piece.End == piece.Byte && piece.End < partEnd; full {
@@ -82,30 +93,21 @@ func (s *scale) addPieces(end history.Position, limit guard.Size) (reached bool)
 }
 
 // weigh returns the segment of all of r.
-func (p *Planner) weigh(r history.Range) segment {
+func (p packer) weigh(r history.Range) segment {
 	s := p.newScale(r.From)
 	s.add(r.To)
 	return s.segment
 }
 
-// unitEnd returns the end of the unit at a position, or of r if that comes first.
-func (p *Planner) unitEnd(at history.Position, r history.Range) history.Position {
-	end := history.Position{Message: p.units[p.unitAt(at.Message)].End}
-	if r.To.Compare(end) < 0 {
-		return r.To
-	}
-	return end
-}
-
 // wholeUnits returns the longest segment of whole units from the start of r that
 // fits room. It stops early once it holds enough tokens.
-func (p *Planner) wholeUnits(r history.Range, room guard.Size, enough int) segment {
+func (p packer) wholeUnits(r history.Range, room guard.Size, enough int) segment {
 	return p.newScale(r.From).fill(r, room, enough)
 }
 
 // pack divides r into segments that each fit room, and that stop at enough
 // tokens where they can. It cuts between units, unless one alone is too large.
-func (p *Planner) pack(r history.Range, room guard.Size, enough int) []segment {
+func (p packer) pack(r history.Range, room guard.Size, enough int) []segment {
 	var segments []segment
 	for !r.Empty() {
 		next := p.firstSegment(r, room, enough)
@@ -114,32 +116,32 @@ func (p *Planner) pack(r history.Range, room guard.Size, enough int) []segment {
 	return segments
 }
 
-func (p *Planner) firstSegment(r history.Range, room guard.Size, enough int) segment {
+func (p packer) firstSegment(r history.Range, room guard.Size, enough int) segment {
 	s := p.newScale(r.From)
-	if p.between(r.From) {
+	if p.span.between(r.From) {
 		whole := p.wholeUnits(r, room, enough)
 		// A segment that is half empty takes the start of a giant unit after it,
 		// unless that would keep it from being replayed.
 		halfEmpty := whole.size.Tokens < min(enough, room.Tokens)/2 && whole.size.Bytes < room.Bytes/2
-		if !whole.Empty() && (whole.To == r.To || !halfEmpty || p.sealed() || p.fitsAlone(whole.To, r, room)) {
+		if !whole.Empty() && (whole.To == r.To || !halfEmpty || p.span.mustReplay() || p.fitsAlone(whole.To, r, room)) {
 			return whole
 		}
 		s.add(whole.To)
 	}
 	limit := guard.Size{Tokens: min(room.Tokens, max(enough, minRoomTokens)), Bytes: room.Bytes}
-	if !s.addPieces(p.unitEnd(s.To, r), limit) || p.sealed() {
+	if !s.addPieces(p.span.unitEnd(s.To, r), limit) || p.span.mustReplay() {
 		return s.segment
 	}
 	return s.fill(r, room, enough)
 }
 
-func (p *Planner) fitsAlone(unit history.Position, r history.Range, room guard.Size) bool {
-	return p.weigh(history.Range{From: unit, To: p.unitEnd(unit, r)}).size.Within(room)
+func (p packer) fitsAlone(unit history.Position, r history.Range, room guard.Size) bool {
+	return p.weigh(history.Range{From: unit, To: p.span.unitEnd(unit, r)}).size.Within(room)
 }
 
 // cut returns where a start of the piece that fits free ends.
-func (p *Planner) cut(piece transcript.Piece, text string, free guard.Size) int {
-	profile := p.measured.Part(piece.Message, piece.Part)
+func (p packer) cut(piece transcript.Piece, text string, free guard.Size) int {
+	profile := p.span.measured.Part(piece.Message, piece.Part)
 	size := func(length int) guard.Size {
 		tokens, bytes := profile.Between(piece.Byte, piece.Byte+length)
 		return guard.Size{Tokens: tokens, Bytes: bytes}
@@ -153,9 +155,35 @@ func (p *Planner) cut(piece transcript.Piece, text string, free guard.Size) int 
 }
 
 // largestUnit returns the most that any one unit of the span weighs.
-func (p *Planner) largestUnit() (largest guard.Size) {
-	for _, unit := range p.units[:p.unitAt(p.end)] {
+func (p packer) largestUnit() (largest guard.Size) {
+	for _, unit := range p.span.units[:p.span.unitAt(p.span.end)] {
 		largest = largest.Max(p.weigh(transcript.Messages(unit.Start, unit.End)).size)
 	}
 	return largest
+}
+
+func (p packer) packAll(gaps []history.Range, room guard.Size, enough int) []segment {
+	var segments []segment
+	for _, gap := range gaps {
+		segments = append(segments, p.pack(gap, room, enough)...)
+	}
+	return segments
+}
+
+// spread evens out segments that were packed as full as they go, which leaves
+// each some slack. A round lasts as long as its largest call, so large ones are
+// also divided among as many calls as can run at once.
+func (p packer) spread(gaps []history.Range, full []segment, room guard.Size, least, slots int) []segment {
+	total := 0
+	for _, s := range full {
+		total += s.size.Tokens
+	}
+	count := max(least, min(slots, (total+spreadTokens/2)/spreadTokens))
+	// Smaller segments share fewer repeats, so the total grows: allow for that.
+	for _, slack := range []float64{1.01, 1.1} {
+		if even := p.packAll(gaps, room, int(float64(total)*slack)/count+1); len(even) <= count {
+			return even
+		}
+	}
+	return full
 }

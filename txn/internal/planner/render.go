@@ -13,17 +13,15 @@ import (
 	"github.com/compactx/compactx/txn/internal/transcript"
 )
 
-const (
-	// envelopeBytes covers the JSON that a provider puts around a request's text.
-	envelopeBytes = 2 << 10
-	// sealedBytesPerToken prices ciphertext by the text that it hides.
-	sealedBytesPerToken = 6
-	// Providers limit the images in a request, and the size of each.
-	maxImages, maxImageBytes = 20, 5 << 20
-)
-
-// summaryHeader is what the label above a summary weighs.
-var summaryHeader = guard.Size{Tokens: 12, Bytes: 40}
+// A Renderer turns jobs into requests.
+type Renderer struct {
+	span      *span
+	provider  *Calibration
+	capacity  *Capacity
+	prompts   *prompts
+	summaries *Summaries
+	config    Config
+}
 
 // A Rendered job is ready to send.
 type Rendered struct {
@@ -36,17 +34,17 @@ type Rendered struct {
 }
 
 // Render makes a job's request, and prices the whole of it.
-func (p *Planner) Render(job Job) Rendered {
-	r := job.Range()
+func (r *Renderer) Render(job Job) Rendered {
+	covered := job.Range()
 	out := Rendered{
 		Request: spec.Request{
-			Purpose: job.Purpose, MaxOutputTokens: job.Cap, AimTokens: job.Aim, Focus: p.Focus,
-			Messages: p.measured.Slice(job.Read),
+			Purpose: job.Purpose, MaxOutputTokens: job.Cap, AimTokens: job.Aim, Focus: r.config.Focus,
+			Messages: r.span.measured.Slice(job.Read),
 		},
 		Call: marker.Call{
-			Purpose: job.Purpose, Range: r, Provider: p.Route.Provider, Model: p.Route.Model,
-			Replay: p.Replays(job), Cap: job.Cap, Ceiling: p.limits.Ceiling(job.Cap),
-			Unread: p.Unread(job), Family: p.family, Key: p.Key(job.Purpose, r),
+			Purpose: job.Purpose, Range: covered, Provider: r.config.Route.Provider, Model: r.config.Route.Model,
+			Replay: r.Replays(job), Cap: job.Cap, Ceiling: r.provider.limits.Ceiling(job.Cap),
+			Unread: r.unread(job), Family: r.summaries.family, Key: r.summaries.key(job.Purpose, covered),
 		},
 	}
 	for _, s := range job.Inputs {
@@ -55,109 +53,87 @@ func (p *Planner) Render(job Job) Rendered {
 	size := job.content
 	switch {
 	case out.Call.Replay:
-		size = p.renderReplay(job, &out)
-	case !p.Route.Promptless:
-		size = p.renderTranscript(job, &out)
+		size = r.renderReplay(job, &out)
+	case !r.config.Route.Promptless:
+		size = r.renderTranscript(job, &out)
 	}
-	if p.SummaryOnly && job.Purpose == marker.PurposeFinal {
-		size = size.Plus(p.head)
+	if r.config.Goal.finalCall().callers && job.Purpose == marker.PurposeFinal {
+		size = size.Plus(r.span.head)
 	}
 	out.Call.Estimate = size.Tokens
-	out.Call.Input = guard.Size{Tokens: p.theirs(size.Tokens), Bytes: size.Bytes}
+	out.Call.Input = guard.Size{Tokens: r.provider.ratio.Theirs(size.Tokens), Bytes: size.Bytes}
 	return out
+}
+
+// Size returns about what a job's request will weigh, in the provider's tokens,
+// without rendering it.
+func (r *Renderer) Size(job Job) guard.Size {
+	size := job.content
+	if r.Replays(job) {
+		size = r.span.replaySize(job.Read.From.Message, job.Read.To.Message).Plus(r.span.head)
+	}
+	size = size.Plus(r.capacity.framing())
+	size.Tokens = r.provider.ratio.Theirs(size.Tokens)
+	return size
 }
 
 // Replays is the one place that chooses between the two renderings. The
 // original items go when they are well paired and in the route's format, and
 // either hold sealed content that we may not omit, or are the whole span, which
 // the provider may have in its cache. Otherwise a transcript goes.
-func (p *Planner) Replays(job Job) bool {
-	r := job.Read
-	if !p.native() || r.Empty() || !p.between(r.From) || !p.between(r.To) {
+func (r *Renderer) Replays(job Job) bool {
+	read := job.Read
+	if !r.span.native || read.Empty() || !r.span.between(read.From) || !r.span.between(read.To) {
 		return false
 	}
-	messages := p.history.Messages[r.From.Message:r.To.Message]
-	if slices.ContainsFunc(p.units[p.unitAt(r.From.Message):p.unitAt(r.To.Message)], func(u history.Unit) bool { return u.Flawed }) ||
+	messages := r.span.history.Messages[read.From.Message:read.To.Message]
+	if slices.ContainsFunc(r.span.units[r.span.unitAt(read.From.Message):r.span.unitAt(read.To.Message)], func(u history.Unit) bool { return u.Flawed || u.Open }) ||
 		slices.ContainsFunc(messages, func(m history.Message) bool { return m.Raw == nil }) {
 		return false
 	}
-	size, room := p.replaySize(r.From.Message, r.To.Message), p.room(job.Cap)
+	size, room := r.span.replaySize(read.From.Message, read.To.Message), r.capacity.room(job.Cap)
 	if slices.ContainsFunc(messages, isSealed) {
-		return p.sealed() && size.Within(room)
+		return r.span.mustReplay() && size.Within(room)
 	}
-	return r == p.span() && job.Purpose == marker.PurposeFinal && !job.Plain && size.Plus(p.head).Within(room) &&
-		(p.Route.Images || !slices.ContainsFunc(messages, hasMedia))
+	return read == r.span.whole() && job.Purpose == marker.PurposeFinal && !job.Plain && size.Plus(r.span.head).Within(room) &&
+		(r.config.Route.Images || !slices.ContainsFunc(messages, hasMedia))
 }
 
-// native reports whether the history is in the route's own format.
-func (p *Planner) native() bool {
-	return p.history.Format != nil && p.history.Format.Name() == p.Route.Format
-}
-
-func isSealed(m history.Message) bool {
-	return m.Has(history.SealedReasoning) || m.Has(history.SealedSummary)
-}
-
-func hasMedia(m history.Message) bool { return m.Has(history.Image) || m.Has(history.Attachment) }
-
-// replaySize returns what the original items of Messages[from:to] weigh.
-func (p *Planner) replaySize(from, to int) guard.Size {
-	size := guard.Size{Tokens: p.measured.Tokens(from, to)}
-	for _, m := range p.history.Messages[from:to] {
-		size.Bytes += len(m.Raw) + 1
-		for _, part := range m.Parts {
-			if part.Kind == history.SealedReasoning || part.Kind == history.SealedSummary {
-				size.Tokens += part.OpaqueBytes / sealedBytesPerToken
-			}
-		}
-	}
-	return size
-}
-
-// Unread counts what the summary of a job will have been made without.
-func (p *Planner) Unread(job Job) (unread marker.Unread) {
+// unread counts what the summary of a job will have been made without.
+func (r *Renderer) unread(job Job) (unread marker.Unread) {
 	for _, s := range job.Inputs {
 		unread = unread.Plus(s.Unread)
 	}
-	if p.Replays(job) {
+	if r.Replays(job) {
 		return unread
 	}
-	return unread.Plus(p.measured.Unread(job.Read, p.transcriptOptions(job.Plain)))
+	return unread.Plus(r.span.measured.Unread(job.Read, r.capacity.transcriptOptions(job.Plain)))
 }
 
-func (p *Planner) transcriptOptions(plain bool) transcript.Options {
-	options := transcript.Options{References: p.References && !p.Route.Promptless, VisibleOnly: p.VisibleOnly}
-	if room := p.room(p.outputCap()); p.Route.Images && !plain && room.Tokens > 2*(history.Part{Kind: history.Image}).FixedTokens() {
-		options.ImageBytes = min(maxImageBytes, room.Bytes-4*transcript.HeaderSize.Bytes)
-		options.MinImageBytes = room.Bytes / maxImages
-	}
-	return options
-}
-
-func (p *Planner) renderTranscript(job Job, out *Rendered) guard.Size {
+func (r *Renderer) renderTranscript(job Job, out *Rendered) guard.Size {
 	// The key depends on all of the content, so none of it can hold the closing tag.
 	tag := "record-" + out.Call.Key.String()[:12]
-	opening := p.place(job) + "The record:\n<" + tag + ">\n" + p.goalSection(job)
-	closing := "</" + tag + ">\n" + p.directive(job)
+	opening := r.prompts.place(job) + "The record:\n<" + tag + ">\n" + r.contextSection(job)
+	closing := "</" + tag + ">\n" + r.prompts.directive(job)
 
 	var prompt strings.Builder
-	prompt.Grow(job.content.Bytes + p.prompt.Bytes)
+	prompt.Grow(job.content.Bytes + r.capacity.framing().Bytes)
 	prompt.WriteString(opening)
 	size := writeSummaries(&prompt, job)
-	w := transcript.NewWriter(p.measured, p.transcriptOptions(job.Plain), &prompt)
+	w := transcript.NewWriter(r.span.measured, r.capacity.transcriptOptions(job.Plain), &prompt)
 	w.Write(job.Read)
 	prompt.WriteString(closing)
 
 	out.Request.System, out.Request.Prompt, out.Request.Images = systemPrompt, valid(prompt.String()), w.Images
-	size = size.Plus(w.Size).Plus(p.framing(systemPrompt + opening + closing))
+	size = size.Plus(w.Size).Plus(r.prompts.weigh(systemPrompt + opening + closing))
 	images := len(w.Images) * (history.Part{Kind: history.Image}).FixedTokens()
 	out.texts, out.tokens = []string{out.Request.Prompt}, size.Tokens-images
 	return size
 }
 
-func (p *Planner) renderReplay(job Job, out *Rendered) guard.Size {
+func (r *Renderer) renderReplay(job Job, out *Rendered) guard.Size {
 	from, to := job.Read.From.Message, job.Read.To.Message
-	replay := p.history
+	replay := r.span.history
 	replay.Messages = replay.Messages[from:to]
 	if job.Plain {
 		replay.Tools = nil
@@ -165,27 +141,27 @@ func (p *Planner) renderReplay(job Job, out *Rendered) guard.Size {
 	var lead strings.Builder
 	var opening string
 	if from > 0 {
-		opening = p.place(job) + "The record starts in the middle of a conversation.\n" + p.goalSection(job)
+		opening = r.prompts.place(job) + "The record starts in the middle of a conversation.\n" + r.contextSection(job)
 		lead.WriteString(opening)
 	}
 	size := writeSummaries(&lead, job)
-	out.Request.Replay, out.Request.Lead, out.Request.Prompt = &replay, valid(lead.String()), valid(p.directive(job))
+	out.Request.Replay, out.Request.Lead, out.Request.Prompt = &replay, valid(lead.String()), valid(r.prompts.directive(job))
 
 	// Providers leave old reasoning out of what they count.
-	for piece, part := range p.measured.Pieces(job.Read) {
+	for piece, part := range r.span.measured.Pieces(job.Read) {
 		if part.Kind != history.Reasoning && part.Kind != history.SealedReasoning {
-			out.texts, out.tokens = append(out.texts, part.Text), out.tokens+p.measured.Part(piece.Message, piece.Part).Tokens()
+			out.texts, out.tokens = append(out.texts, part.Text), out.tokens+r.span.measured.Part(piece.Message, piece.Part).Tokens()
 		}
 	}
-	return size.Plus(p.head).Plus(p.replaySize(from, to)).Plus(p.framing(opening + out.Request.Prompt))
+	return size.Plus(r.span.head).Plus(r.span.replaySize(from, to)).Plus(r.prompts.weigh(opening + out.Request.Prompt))
 }
 
-func (p *Planner) goalSection(job Job) string {
-	goal := p.goal(job.Range().From, p.goalShare())
-	if goal == "" {
+func (r *Renderer) contextSection(job Job) string {
+	context := r.prompts.context(job.Range().From, r.capacity.contextBytes())
+	if context == "" {
 		return ""
 	}
-	return "[[for context, what the user had asked before this part]]\n" + transcript.Escape(goal) + "\n"
+	return "[[for context, what the user had asked before this part]]\n" + transcript.Escape(context) + "\n"
 }
 
 func writeSummaries(b *strings.Builder, job Job) (size guard.Size) {
@@ -194,20 +170,6 @@ func writeSummaries(b *strings.Builder, job Job) (size guard.Size) {
 		size = size.Plus(s.size)
 	}
 	return size
-}
-
-// framing returns what our own words weigh in a request.
-func (p *Planner) framing(text string) guard.Size {
-	return p.textSize(text).Plus(guard.Size{Tokens: 3 * history.MessageTokens, Bytes: envelopeBytes})
-}
-
-// promptSize returns the most that the framing of any request weighs.
-func (p *Planner) promptSize() guard.Size {
-	longest := Job{Purpose: marker.PurposeSegment, Inputs: make([]Summary, 1)}
-	size := p.framing(systemPrompt + p.place(longest) + p.directive(longest) + p.Directive)
-	const tags = 48
-	goal := 2 * p.goalShare()
-	return size.Plus(guard.Size{Tokens: tags + goal/2, Bytes: 4*tags + 2*goal})
 }
 
 func valid(text string) string {

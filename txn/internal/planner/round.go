@@ -2,15 +2,35 @@ package planner
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/marker"
 )
 
-// minPartAim is the shortest that the summary of a part is asked to be.
-const minPartAim = 200
+// A Job is one call to make. It reads Inputs, then the messages in Read, which
+// follow them.
+type Job struct {
+	Purpose marker.Purpose
+	Inputs  []Summary
+	Read    history.Range
+
+	Cap      int
+	Aim      int  // how long its summary should be, in tokens
+	Plain    bool // offer no tools and attach no images
+	Part, Of int  // its place among jobs that run side by side; 0 if it runs alone
+
+	content guard.Size
+}
+
+// Range returns the part of the span that the job's summary will cover.
+func (j Job) Range() history.Range {
+	if len(j.Inputs) == 0 {
+		return j.Read
+	}
+	return history.Range{From: j.Inputs[0].Range.From, To: j.Read.To}
+}
 
 // A Round is a set of calls that can run at once.
 type Round struct {
@@ -18,6 +38,8 @@ type Round struct {
 	// Later is how many calls are expected after these, and AtMost how many
 	// there would be if every summary were as long as its cap allows.
 	Later, AtMost int
+
+	unplanned history.Range // the messages that only those later calls will read
 }
 
 // Final reports whether the round is the call that writes the checkpoint.
@@ -29,51 +51,50 @@ func (r Round) Calls() int { return len(r.Jobs) + r.Later }
 // CallsAtMost is Calls if every summary is as long as its cap allows.
 func (r Round) CallsAtMost() int { return len(r.Jobs) + max(r.Later, r.AtMost) }
 
-// Next returns the calls to make now, given how many have been spent.
-func (p *Planner) Next(spent int) (Round, error) {
-	p.refitTail()
-	p.prompt = p.promptSize()
-	if err := cmp.Or(p.checkRoom(), p.checkReasoning()); err != nil {
+// Next returns the calls to make now, given how many the budget has left.
+func (p *Planner) Next(left int) (Round, error) {
+	p.refit()
+	if err := cmp.Or(p.Capacity.check(), p.span.checkReasoning()); err != nil {
 		return Round{}, err
 	}
-	room := p.room(p.outputCap())
-	p.finished = slices.DeleteFunc(p.finished, func(s Summary) bool { return !s.size.Within(room) })
-	round, err := p.divideUp(room, p.Budget-spent)
+	room := p.Capacity.usualRoom()
+	p.Summaries.discard(func(s Summary) bool { return !s.size.Within(room) })
+	round, err := p.cautiousRound(room, left)
 	if err != nil {
 		return Round{}, err
 	}
 	for i := range round.Jobs {
 		job := &round.Jobs[i]
-		job.Cap, job.Part, job.Of = p.outputCap(), i+1, len(round.Jobs)
+		job.Cap = p.Provider.outputCap()
 		if job.Purpose == marker.PurposeFinal {
-			job.Cap = p.finalCap(*job)
-			job.Aim = max(minSummaryTokens/2, min(p.layout().summary, p.measured.Tokens(0, p.end)/4))
+			job.Cap = p.Capacity.finalCap(p.Requests.Size(*job).Tokens)
+			job.Aim = max(minSummaryTokens/2, min(p.target().summaryRoom(), p.span.tokens()/4))
 		}
-		if unread := p.Unread(*job); unread.SealedSummaries > 0 && !p.VisibleOnly {
+		if p.Requests.unread(*job).SealedSummaries > 0 && !p.config.VisibleOnly {
 			return Round{}, diag.New(diag.ConsentRequired, "in %s", job.Read)
 		}
 	}
 	return round, nil
 }
 
-// divideUp plans a round of calls that each fit room, with left calls to spend.
+// refit gives the span more of the tail if what was learned about the target
+// leaves no room for it.
+func (p *Planner) refit() { p.span.extendTo(p.target().refit(p.span.end)) }
+
+// cautiousRound asks the strategy for a round.
 //
 // Many tokenizers take fewer bytes to a token than o200k does in prose. So until
 // the provider has counted for us, segments are made smaller where the budget
 // allows: a call too many costs less than a round that overflows.
-func (p *Planner) divideUp(room guard.Size, left int) (Round, error) {
-	strategy := p.tree
-	if p.Fold {
-		strategy = p.fold
-	}
-	round, err := strategy(room, left)
+func (p *Planner) cautiousRound(room guard.Size, left int) (Round, error) {
 	const bytesPerToken = 4
-	caution := min(2, p.measured.BytesPerToken()/bytesPerToken)
-	if err != nil || round.Jobs[0].Purpose != marker.PurposeSegment || p.counted || p.Route.Promptless || caution <= 1 {
+	round, err := p.config.Strategy.round(p, room, left)
+	caution := min(2, p.span.measured.BytesPerToken()/bytesPerToken)
+	if err != nil || round.Jobs[0].Purpose != marker.PurposeSegment || p.Provider.counted || p.config.Route.Promptless || caution <= 1 {
 		return round, err
 	}
 	room.Tokens = max(minRoomTokens, int(float64(room.Tokens)/caution))
-	cautious, err := strategy(room, left)
+	cautious, err := p.config.Strategy.round(p, room, left)
 	asSure := cautious.CallsAtMost() <= left || round.CallsAtMost() > left
 	if err == nil && cautious.Calls() < left && asSure {
 		round = cautious
@@ -81,9 +102,20 @@ func (p *Planner) divideUp(room guard.Size, left int) (Round, error) {
 	return round, nil
 }
 
-// partAim returns how long each of so many summaries should be for one call to read them all.
-func (p *Planner) partAim(parts int) int {
-	size := p.room(p.outputCap())
-	room := min(size.Tokens, size.Bytes/4)
-	return min(max(minPartAim, room*3/4/parts), p.ours(p.outputCap())/2, room/3)
+// Halve divides a segment's job in two, or returns nil if it is too small for that.
+func (p *Planner) Halve(job Job) []Job {
+	if job.Purpose != marker.PurposeSegment || len(job.Inputs) > 0 || job.content.Tokens < 2*minRoomTokens {
+		return nil
+	}
+	segments := p.Capacity.packer().pack(job.Read, p.Capacity.usualRoom(), job.content.Tokens/2)
+	if len(segments) < 2 {
+		return nil
+	}
+	var halves []Job
+	for _, s := range segments {
+		half := job
+		half.Read, half.content, half.Cap = s.Range, s.size, p.Provider.outputCap()
+		halves = append(halves, half)
+	}
+	return halves
 }

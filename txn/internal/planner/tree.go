@@ -7,6 +7,9 @@ import (
 	"github.com/compactx/compactx/marker"
 )
 
+// MaxTreeCalls is the largest budget that [Tree] takes.
+const MaxTreeCalls = 1024
+
 const (
 	// spreadTokens is the size below which dividing a segment saves little
 	// time, as writing its summary then takes far longer than reading it.
@@ -15,82 +18,86 @@ const (
 	maxRewrites = 3
 )
 
-// tree returns the segments that are still missing or, if none is, the merges
-// of their summaries.
-func (p *Planner) tree(room guard.Size, left int) (Round, error) {
-	gaps := p.gaps()
-	if len(gaps) == 0 {
-		return p.merges(room)
+// Tree summarises segments side by side, and then merges their summaries. It
+// retries, adapts to a provider's limits, and reads an oversized unit in pieces.
+type Tree struct {
+	rewrites int // rounds running in which no two summaries fitted one call
+}
+
+// MostCalls implements [Strategy].
+func (*Tree) MostCalls() int { return MaxTreeCalls }
+
+// Remedy implements [Strategy].
+func (*Tree) Remedy(_ Job, call marker.Call) Remedy {
+	switch call.Code {
+	case diag.ContextOverflow, diag.BodyTooLarge, diag.InputDropped:
+		return Divide
+	case diag.RateLimited, diag.ProviderUnavailable, diag.ConnectionLost, diag.ProviderTimeout:
+		return Wait
+	case diag.SummaryEmpty, diag.SummaryTruncated, diag.SummaryTooLarge:
+		return AskAgain
+	case diag.SummaryToolCall, diag.RequestRejected, diag.ReplayScopeMismatch:
+		return AskPlainly
 	}
-	segments := p.packAll(gaps, room, guard.Unlimited)
+	return GiveUp
+}
+
+func (*Tree) buildsOn(*material, history.Range) bool { return true }
+
+// boundAfter sets no bound if the next call will be smaller in any case: because
+// it asks for less output, or because the limits just learned rule this one out.
+func (*Tree) boundAfter(p *Planner, job Job) int {
+	if job.Cap > p.Provider.outputCap() || !p.Capacity.fits(job) {
+		return guard.Unlimited
+	}
+	return halved(job)
+}
+
+func (*Tree) narrow(room guard.Size, bound int) guard.Size {
+	room.Tokens = min(room.Tokens, bound)
+	return room
+}
+
+// round returns the segments that are still missing or, if none is, the merges
+// of their summaries.
+func (t *Tree) round(p *Planner, room guard.Size, left int) (Round, error) {
+	gaps := p.Summaries.gaps(p.span.whole())
+	if len(gaps) == 0 {
+		return t.merges(p, room)
+	}
+	packer := p.Capacity.packer()
+	segments := packer.packAll(gaps, room, guard.Unlimited)
 	least := len(segments)
-	if whole := least == 1 && len(p.finished) == 0; whole && !p.divide {
-		return Round{Jobs: []Job{reading(marker.PurposeFinal, segments[0])}}, nil
-	} else if whole && !p.SummaryOnly {
+	if least == 1 && p.Summaries.Count() == 0 && !p.config.Goal.finalCall().callers {
+		if !p.Provider.divide {
+			return Round{Jobs: []Job{segments[0].job(marker.PurposeFinal)}}, nil
+		}
 		least = 2 // or it would be the call that is known to overflow
 	}
-	segments = p.spread(gaps, segments, room, least, min(p.Concurrency, left*3/4))
+	segments = packer.spread(gaps, segments, room, least, min(p.config.Concurrency, left*3/4))
 
-	parts := len(segments) + len(p.finished)
-	round := p.before(parts)
+	parts := len(segments) + p.Summaries.Count()
+	round := roundBefore(p, parts)
 	for _, s := range segments {
-		job := reading(marker.PurposeSegment, s)
-		job.Aim = p.partAim(parts)
+		job := s.job(marker.PurposeSegment)
+		job.Aim = p.Capacity.partAim(parts)
 		round.Jobs = append(round.Jobs, job)
 	}
-	return round, nil
+	return numbered(round), nil
 }
 
-// before returns a round, with no jobs yet, that leaves so many summaries to merge.
-func (p *Planner) before(parts int) Round {
-	room := p.room(p.outputCap())
-	return Round{Later: mergeCalls(parts, p.partAim(parts), room), AtMost: mergeCalls(parts, p.ours(p.outputCap()), room)}
+// numbered tells each job of a round its place among the others.
+func numbered(round Round) Round {
+	for i := range round.Jobs {
+		round.Jobs[i].Part, round.Jobs[i].Of = i+1, len(round.Jobs)
+	}
+	return round
 }
 
-func reading(purpose marker.Purpose, s segment) Job {
-	return Job{Purpose: purpose, Read: s.Range, content: s.size}
-}
-
-// gaps returns the ranges of the span that no finished summary covers.
-func (p *Planner) gaps() []history.Range {
-	var gaps []history.Range
-	rest := p.span()
-	for _, s := range p.finished {
-		if rest.From != s.Range.From {
-			gaps = append(gaps, history.Range{From: rest.From, To: s.Range.From})
-		}
-		rest.From = s.Range.To
-	}
-	if !rest.Empty() {
-		gaps = append(gaps, rest)
-	}
-	return gaps
-}
-
-func (p *Planner) packAll(gaps []history.Range, room guard.Size, enough int) []segment {
-	var segments []segment
-	for _, gap := range gaps {
-		segments = append(segments, p.pack(gap, room, enough)...)
-	}
-	return segments
-}
-
-// spread evens out segments that were packed as full as they go, which leaves
-// each some slack. A round lasts as long as its largest call, so large ones are
-// also divided among as many calls as can run at once.
-func (p *Planner) spread(gaps []history.Range, full []segment, room guard.Size, least, slots int) []segment {
-	total := 0
-	for _, s := range full {
-		total += s.size.Tokens
-	}
-	count := max(least, min(slots, (total+spreadTokens/2)/spreadTokens))
-	// Smaller segments share fewer repeats, so the total grows: allow for that.
-	for _, slack := range []float64{1.01, 1.1} {
-		if even := p.packAll(gaps, room, int(float64(total)*slack)/count+1); len(even) <= count {
-			return even
-		}
-	}
-	return full
+// roundBefore returns a round, with no jobs yet, that leaves so many summaries to merge.
+func roundBefore(p *Planner, parts int) Round {
+	room, longest := p.Capacity.usualRoom(), p.Provider.ratio.Ours(p.Provider.outputCap())
+	return Round{Later: mergeCalls(parts, p.Capacity.partAim(parts), room), AtMost: mergeCalls(parts, longest, room)}
 }
 
 // mergeCalls returns how many calls join so many summaries of a size, the final one included.
@@ -105,9 +112,9 @@ func mergeCalls(parts, tokens int, room guard.Size) int {
 }
 
 // merges groups the finished summaries, which cover the span, into calls.
-func (p *Planner) merges(room guard.Size) (Round, error) {
+func (t *Tree) merges(p *Planner, room guard.Size) (Round, error) {
 	var groups []Job
-	for _, s := range p.finished {
+	for _, s := range p.Summaries.finished {
 		if len(groups) == 0 || !groups[len(groups)-1].content.Plus(s.size).Within(room) {
 			groups = append(groups, Job{Purpose: marker.PurposeMerge})
 		}
@@ -119,38 +126,21 @@ func (p *Planner) merges(room guard.Size) (Round, error) {
 		groups[0].Purpose = marker.PurposeFinal
 		return Round{Jobs: groups}, nil
 	}
-	p.rewrites++
-	if len(groups) < len(p.finished) {
-		p.rewrites = 0
+	nonePair := len(groups) == p.Summaries.Count()
+	t.rewrites++
+	if !nonePair {
+		t.rewrites = 0
 	}
-	if p.rewrites > maxRewrites {
+	if t.rewrites > maxRewrites {
 		return Round{}, diag.New(diag.SummaryTooLarge, "no two fit one call, after %d requests to shorten them", maxRewrites)
 	}
-	round := p.before(len(groups))
+	round := roundBefore(p, len(groups))
 	for _, group := range groups {
 		// A summary that stands alone is rewritten only if no two fit together.
-		if len(group.Inputs) > 1 || len(groups) == len(p.finished) {
-			group.Aim = p.partAim(len(groups))
+		if len(group.Inputs) > 1 || nonePair {
+			group.Aim = p.Capacity.partAim(len(groups))
 			round.Jobs = append(round.Jobs, group)
 		}
 	}
-	return round, nil
-}
-
-// Halve divides a segment's job in two, or returns nil if it is too small for that.
-func (p *Planner) Halve(job Job) []Job {
-	if job.Purpose != marker.PurposeSegment || len(job.Inputs) > 0 || job.content.Tokens < 2*minRoomTokens {
-		return nil
-	}
-	segments := p.pack(job.Read, p.room(p.outputCap()), job.content.Tokens/2)
-	if len(segments) < 2 {
-		return nil
-	}
-	var halves []Job
-	for _, s := range segments {
-		half := job
-		half.Read, half.content, half.Cap = s.Range, s.size, p.outputCap()
-		halves = append(halves, half)
-	}
-	return halves
+	return numbered(round), nil
 }

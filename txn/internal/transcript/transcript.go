@@ -96,7 +96,8 @@ func (w *Writer) label(role history.Role, part *history.Part, continued bool) (l
 			w.numbered++
 			number = w.numbered
 		}
-		if name = "result " + strconv.Itoa(number); part.Failed {
+		name = "result " + strconv.Itoa(number)
+		if part.Failed {
 			return name + ", an error", name
 		}
 		return name, name

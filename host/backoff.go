@@ -16,34 +16,35 @@ type cause int
 const (
 	pressure cause = iota
 	overflow
-	anyCause // as a key of session.setbacks
+	anyCause // as a key of session.backoffs
 )
 
-// The terms are what, beside the history, decides how a compaction ends.
-type terms struct {
+// conditions are all that decides how a compaction ends, apart from the history.
+type conditions struct {
 	model, account string
 	limits         guard.Limits // the summariser's
 	window         guard.Size
 	visibleOnly    bool
 }
 
-func (v view) terms(visibleOnly bool) terms {
+func (v view) conditions(visibleOnly bool) conditions {
 	route := v.summarizer.Route()
-	return terms{route.Model, route.Account, route.Limits, v.stated, visibleOnly}
+	return conditions{route.Model, route.Account, route.Limits, v.stated, visibleOnly}
 }
 
-// A setback is a compaction that left a history too large. It is not repeated
-// on the same terms and much the same history.
-type setback struct {
-	failure *diag.Error // nil if there was no more to gain
-	terms   terms
-	size    guard.Size
-	until   time.Time // zero unless the failure may pass
+// A backoff remembers a compaction that left a history too large. Without it,
+// every request would try again, and pay to fail in the same way. The next try
+// waits until the conditions or the history have changed enough to matter.
+type backoff struct {
+	failure    *diag.Error // nil if there was no more to gain
+	conditions conditions
+	size       guard.Size
+	until      time.Time // zero unless the failure may pass
 }
 
-// holdBack remembers that the history is still too large, after the given failure if any.
-func (o *operation) holdBack(v view, why cause, visibleOnly bool, failure *diag.Error) {
-	s := setback{failure: failure, terms: v.terms(visibleOnly), size: v.size}
+// backOff remembers that the history is still too large, after the given failure if any.
+func (o *operation) backOff(v view, why cause, visibleOnly bool, failure *diag.Error) {
+	s := backoff{failure: failure, conditions: v.conditions(visibleOnly), size: v.size}
 	switch code := codeOf(failure); {
 	case needsConsent(code) || code == diag.ReasoningUnknown:
 		why = anyCause
@@ -57,28 +58,28 @@ func (o *operation) holdBack(v view, why cause, visibleOnly bool, failure *diag.
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.setbacks[why] = s
+	o.backoffs[why] = s
 }
 
-// heldBack reports whether a compaction would only repeat a setback, and with what failure.
-func (o *operation) heldBack(v view, why cause, visibleOnly bool) (*diag.Error, bool) {
-	now := v.terms(visibleOnly)
+// backingOff reports whether a compaction would only fail again, and with what failure.
+func (o *operation) backingOff(v view, why cause, visibleOnly bool) (*diag.Error, bool) {
+	now := v.conditions(visibleOnly)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, key := range []cause{anyCause, why} {
-		s, ok := o.setbacks[key]
+		s, ok := o.backoffs[key]
 		shrunk := !s.size.Within(v.size.Plus(v.step()))
 		// No growth takes away the content that a summariser cannot read.
 		grown := key != anyCause && !v.size.Within(s.size.Plus(v.step()))
-		if ok && s.terms == now && !shrunk && !grown && (s.until.IsZero() || time.Now().Before(s.until)) {
+		if ok && s.conditions == now && !shrunk && !grown && (s.until.IsZero() || time.Now().Before(s.until)) {
 			return s.failure, true
 		}
-		delete(o.setbacks, key)
+		delete(o.backoffs, key)
 	}
 	return nil, false
 }
 
-// inherent reports whether a failure follows from the history and the terms alone.
+// inherent reports whether a failure follows from the history and the conditions alone.
 func inherent(code diag.Code) bool {
 	switch code {
 	case diag.HeadTooLarge, diag.IndivisibleUnit, diag.InputTooLarge, diag.CallLimit, diag.NotSmaller,

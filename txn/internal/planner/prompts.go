@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/checkpoint"
 	"github.com/compactx/compactx/internal/excerpt"
@@ -28,39 +29,73 @@ const (
 		"Constraints, Decisions, Work done, Errors and fixes, Current state, Next step. Later facts replace earlier ones."
 
 	closingWords = " Keep names, paths, commands and numbers exact. Use at most %d words."
-
-	// goalBytes is how much of each of the user's requests a segment is shown.
-	goalBytes = 600
 )
 
-func (p *Planner) finalDirective() string { return cmp.Or(p.Directive, checkpointDirective) }
+const (
+	// maxContextBytes is how much of each of the user's requests a segment is shown.
+	maxContextBytes = 600
+	// envelopeBytes covers the JSON that a provider puts around a request's text.
+	envelopeBytes = 2 << 10
+)
+
+// prompts writes the words that we add to a request.
+type prompts struct {
+	material   *material
+	own, focus string // the host's directive, and what it wants most room for
+	requests   []request
+	longest    guard.Size // of the words that do not depend on the history
+}
+
+func newPrompts(m *material, config Config) *prompts {
+	p := &prompts{material: m, own: config.Directive, focus: config.Focus, requests: findRequests(m.history.Messages)}
+	longest := Job{Purpose: marker.PurposeSegment, Inputs: make([]Summary, 1), Of: 2}
+	p.longest = p.weigh(systemPrompt + p.place(longest) + p.directive(longest) + p.own)
+	return p
+}
+
+// identity returns all the wording that a summary depends on.
+func (p *prompts) identity() []string {
+	return []string{systemPrompt, segmentDirective, mergeDirective, cmp.Or(p.own, checkpointDirective), p.focus}
+}
 
 // directive returns the words that end a job's prompt.
-func (p *Planner) directive(job Job) string {
+func (p *prompts) directive(job Job) string {
 	text := segmentDirective
 	switch {
 	case job.Purpose == marker.PurposeFinal:
-		text = p.finalDirective()
+		text = cmp.Or(p.own, checkpointDirective)
 	case job.Purpose == marker.PurposeMerge:
 		text = mergeDirective
 	case len(job.Inputs) > 0:
 		text += " Carry over what still matters from the summary that it starts with."
 	}
-	if job.Purpose != marker.PurposeFinal || p.Directive == "" {
+	if job.Purpose != marker.PurposeFinal || p.own == "" {
 		text += fmt.Sprintf(closingWords, job.Aim*2/3)
 	}
-	if p.Focus != "" {
-		text = "Give most room to this: " + p.Focus + "\n\n" + text
+	if p.focus != "" {
+		text = "Give most room to this: " + p.focus + "\n\n" + text
 	}
 	return recordEnds + "\n\n" + text
 }
 
-// place tells a job that sees only part of the span which part that is.
-func (p *Planner) place(job Job) string {
-	if job.Purpose == marker.PurposeFinal || p.Fold {
+// place tells a job that runs beside others which part of the span it has.
+func (p *prompts) place(job Job) string {
+	if job.Of == 0 {
 		return ""
 	}
 	return fmt.Sprintf("This is part %d of %d, in order; the others are summarised separately. ", job.Part, job.Of)
+}
+
+// weigh returns what our own words weigh in a request.
+func (p *prompts) weigh(text string) guard.Size {
+	return p.material.textSize(text).Plus(guard.Size{Tokens: 3 * history.MessageTokens, Bytes: envelopeBytes})
+}
+
+// mostFraming returns the most that our words weigh in any request, if each of
+// the two requests in its context has up to so many bytes.
+func (p *prompts) mostFraming(contextBytes int) guard.Size {
+	const tagTokens = 48
+	return p.longest.Plus(guard.Size{Tokens: tagTokens + contextBytes, Bytes: 4*tagTokens + 4*contextBytes})
 }
 
 // A request is the first and last thing that the user typed in one message, or
@@ -90,18 +125,13 @@ func findRequests(messages []history.Message) (requests []request) {
 	return requests
 }
 
-// goal returns what the user had asked for by the given position: the request
+// context returns what the user had asked for by the given position: the request
 // that opened the conversation, and the latest one, in share bytes each.
-func (p *Planner) goal(at history.Position, share int) string {
+func (p *prompts) context(at history.Position, share int) string {
 	made, _ := slices.BinarySearchFunc(p.requests, at.Message, func(r request, message int) int { return cmp.Compare(r.message, message) })
 	if made == 0 {
 		return ""
 	}
 	texts := []string{excerpt.Start(p.requests[0].first, share), excerpt.Start(p.requests[made-1].last, share)}
 	return strings.Join(slices.Compact(texts), "\n…\n")
-}
-
-// goalShare keeps the goal from crowding a small window.
-func (p *Planner) goalShare() int {
-	return min(goalBytes, p.ours(p.limits.Ceiling(p.outputCap()).Tokens)/16)
 }

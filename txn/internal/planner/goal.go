@@ -1,0 +1,70 @@
+package planner
+
+import (
+	"github.com/google/uuid"
+
+	"github.com/compactx/compactx/internal/checkpoint"
+	"github.com/compactx/compactx/internal/tokens"
+)
+
+// A Goal is what a transaction makes of a history: a [Checkpoint] or a [Reply].
+type Goal interface {
+	target(*material, *Calibration) target
+	finalCall() finalCall
+}
+
+// A finalCall says how the call that ends a transaction differs from the others.
+type finalCall struct {
+	// callers means that the caller builds this request, around the history's
+	// own head. It then reads only summaries, never messages, and what it answers
+	// is in the caller's form, so no later call can build on it.
+	callers bool
+	cap     int // on its output; 0 means the same as for the others
+}
+
+// A target is a goal applied to one history, under what the provider has shown
+// so far. It changes nothing: the ends that it returns are proposals.
+type target interface {
+	// window returns the window that the result must fit, or 0 for none.
+	window() int
+	// ratio converts our tokens to those of the model that reads the result.
+	ratio() tokens.Ratio
+	// summaryRoom returns how many tokens the summary may take.
+	summaryRoom() int
+
+	// choose returns where the span should end, and whether that gains anything.
+	choose() (end int, worthwhile bool, err error)
+	// refit returns where a span must end for its tail to fit.
+	refit(end int) int
+	// ends returns the earliest and the latest ends that leave a tail which fits.
+	ends() (earliest, latest int)
+
+	// write returns the result, given the summary of the whole span.
+	write(s span, id uuid.UUID, summary string) (string, checkpoint.Report)
+}
+
+// Reply is the goal of a caller that wants only the answer to its directive.
+// Every message is summarised, and the answer has no window to fit.
+type Reply struct {
+	Cap int // on the output of the final call; 0 means the same as for the others
+}
+
+func (g Reply) finalCall() finalCall { return finalCall{callers: true, cap: g.Cap} }
+
+func (Reply) target(m *material, provider *Calibration) target { return replyTarget{m, provider} }
+
+type replyTarget struct {
+	*material
+	provider *Calibration
+}
+
+func (replyTarget) window() int                  { return 0 }
+func (t replyTarget) ratio() tokens.Ratio        { return t.provider.ratio }
+func (t replyTarget) summaryRoom() int           { return t.provider.summaryRoom() }
+func (t replyTarget) choose() (int, bool, error) { return t.count(), true, nil }
+func (t replyTarget) refit(int) int              { return t.count() }
+func (t replyTarget) ends() (int, int)           { return t.count(), t.count() }
+
+func (replyTarget) write(_ span, _ uuid.UUID, summary string) (string, checkpoint.Report) {
+	return summary, checkpoint.Report{}
+}

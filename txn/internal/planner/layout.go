@@ -1,0 +1,167 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/internal/checkpoint"
+	"github.com/compactx/compactx/internal/term"
+	"github.com/compactx/compactx/internal/tokens"
+)
+
+// Shares of the target window.
+const (
+	keepShare = 0.16
+	pinShare  = 0.10
+	// fillShare is the most that the result fills. Agents compact again at
+	// 80% or so, and the session needs room to go on.
+	fillShare = 0.75
+	// headShare is the most that the head may take for compacting to be of use.
+	headShare = 0.85
+)
+
+// Images and attachments take few tokens and many bytes. Once they fill
+// heavyShare of the limit on a request's body, the default tail keeps no more of
+// them than mediaShare of that limit.
+const heavyShare, mediaShare = 0.7, 0.4
+
+const (
+	maxPinTokens = 20_000
+	// untargetedKeep is the tail of a history whose window nobody knows.
+	untargetedKeep = 20_000
+	// minSummaryTokens is the least room in which a summary is worth asking for.
+	minSummaryTokens = 100
+)
+
+// Checkpoint is the goal of a compaction: a checkpoint and a tail that together
+// fit a window. Each size is in tokens, and 0 means its default.
+type Checkpoint struct {
+	Window int // the default is the summariser's
+	Keep   int // below 0, nothing is kept
+	Pins   int
+}
+
+func (Checkpoint) finalCall() finalCall { return finalCall{} }
+
+// A layout divides the target window among the head, the checkpoint and the tail.
+type layout struct {
+	*material
+	targetWindow int          // in the target's tokens; 0 for none
+	targetRatio  tokens.Ratio // the target's tokens to ours
+
+	size      int // the window in our tokens, as are the rest
+	summary   int
+	pins      int
+	keep      int // the tail that is wanted
+	maxTail   int // the tail that there is room for
+	mediaRoom int // the bytes of images and attachments that the tail may hold
+}
+
+func (g Checkpoint) target(m *material, provider *Calibration) target {
+	// What the summariser's provider counted tells of the target only if they are the same model.
+	var ratio tokens.Ratio
+	if g.Window == 0 || g.Window == provider.limits.Window || m.history.Model == provider.route.Model {
+		ratio = provider.ratio
+	}
+	l := g.divide(m.head.Tokens, ratio, provider)
+	l.material, l.mediaRoom = m, guard.Unlimited
+
+	bodyLimit := provider.limits.Ceiling(0).Bytes
+	if bodyLimit == guard.Unlimited {
+		bodyLimit = guard.DefaultBodyBytes // the summariser sends nothing, but the agent will
+	}
+	if g.Keep == 0 && float64(m.mediaFrom(0)) > heavyShare*float64(bodyLimit) {
+		l.mediaRoom = int(mediaShare * float64(bodyLimit))
+	}
+	return l
+}
+
+// divide returns the sizes of a layout beside a head of so many tokens.
+func (g Checkpoint) divide(headTokens int, ratio tokens.Ratio, provider *Calibration) layout {
+	l := layout{targetRatio: ratio, size: guard.Unlimited, keep: untargetedKeep}
+	if window := cmp.Or(g.Window, provider.window()); window < guard.Unlimited {
+		l.targetWindow, l.size = window, ratio.Ours(window)
+		l.keep = int(float64(l.size) * keepShare)
+	}
+	size, head := float64(l.size), float64(headTokens+checkpoint.FrameTokens)
+	free := int(max(size*fillShare-head, (size-head)/2))
+	l.summary = min(provider.summaryRoom(), free/3)
+	l.pins = min(cmp.Or(g.Pins, min(maxPinTokens, int(size*pinShare))), free/3)
+	l.maxTail = free - l.summary - l.pins
+	l.keep = min(cmp.Or(g.Keep, l.keep), l.maxTail)
+	return l
+}
+
+// TailRoom returns the longest tail that fits beside a head of so many tokens.
+func (g Checkpoint) TailRoom(config Config, headTokens int) int {
+	return g.divide(headTokens, 1, newCalibration(config)).maxTail
+}
+
+func (l layout) window() int         { return l.targetWindow }
+func (l layout) ratio() tokens.Ratio { return l.targetRatio }
+func (l layout) summaryRoom() int    { return l.summary }
+
+func (l layout) choose() (end int, worthwhile bool, err error) {
+	s := span{material: l.material, end: l.tailStart(l.keep)}
+	fits := l.head.Tokens+l.tokensFrom(0) <= l.size
+	shedsMedia := l.mediaFrom(0) > l.mediaRoom && l.media[s.end] > 0
+	fixed := l.head.Tokens + checkpoint.FrameTokens + minSummaryTokens
+	switch {
+	case fits && s.freshTokens() < l.leastGain() && !shedsMedia:
+		return s.end, false, nil
+	case fixed > l.size || float64(l.head.Tokens) > headShare*float64(l.size):
+		err = diag.New(diag.HeadTooLarge, "they take %d tokens of %d", l.targetRatio.Theirs(l.head.Tokens), l.targetWindow)
+	case fixed+l.tokensFrom(s.end) > l.size:
+		err = diag.New(diag.IndivisibleUnit, "the last tool call, which awaits a result, takes %d tokens", l.targetRatio.Theirs(l.tokensFrom(s.end))).
+			WithHint("Add the call's result or remove the call, or raise " + term.TargetWindow + ".")
+	}
+	return s.end, true, err
+}
+
+// leastGain returns the least new content that is worth a checkpoint. After a
+// checkpoint it is more, so that a compacted history is left alone even if its
+// tail measures a little differently the next time.
+func (l layout) leastGain() int {
+	if _, compacted := l.history.Checkpoint(); compacted {
+		return max(2*checkpoint.FrameTokens, l.keep/4)
+	}
+	return 2 * checkpoint.FrameTokens
+}
+
+// tailStart returns where the longest tail within keep tokens starts. A tail
+// holds no unit that a provider would reject, and always holds an open one.
+func (l layout) tailStart(keep int) int {
+	start := l.count()
+	for _, unit := range slices.Backward(l.units) {
+		keepable := !unit.Flawed && unit.Start >= l.history.KeepFrom
+		if !unit.Open && (!keepable || l.tokensFrom(unit.Start) > keep || l.mediaFrom(unit.Start) > l.mediaRoom) {
+			break
+		}
+		start = unit.Start
+	}
+	return start
+}
+
+func (l layout) refit(end int) int {
+	if l.tokensFrom(end) > l.maxTail || l.mediaFrom(end) > l.mediaRoom {
+		return l.tailStart(l.keep)
+	}
+	return end
+}
+
+func (l layout) ends() (earliest, latest int) { return l.tailStart(l.maxTail), l.tailStart(0) }
+
+// write gives the pins only the room that is left beside the summary, so that
+// they are never what keeps a checkpoint from fitting, or from being smaller
+// than its span.
+func (l layout) write(s span, id uuid.UUID, summary string) (string, checkpoint.Report) {
+	rest := checkpoint.FrameTokens + l.meter.Count(summary)
+	fitting := (l.size - l.head.Tokens - l.tokensFrom(s.end) - rest) * 9 / 10
+	smaller := max(minSummaryTokens/2, s.tokens()-s.freshTokens()/2-rest)
+	pins, report := checkpoint.Gather(l.history.Messages[:s.end]).Fit(max(0, min(l.pins, fitting, smaller)), l.measured.Meter)
+	return checkpoint.Checkpoint{Pins: pins, Summary: summary}.Text(id), report
+}

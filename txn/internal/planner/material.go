@@ -1,0 +1,125 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/tokens"
+	"github.com/compactx/compactx/txn/internal/spec"
+	"github.com/compactx/compactx/txn/internal/transcript"
+)
+
+// sealedBytesPerToken prices encrypted content by the text that it hides.
+const sealedBytesPerToken = 6
+
+// A material is a history with all that planning needs to know of it, worked
+// out once.
+type material struct {
+	history  history.History
+	measured *transcript.Measured
+	units    []history.Unit
+	digests  []history.Digest // of each message
+	media    []int            // media[i] is the bytes of images and attachments in Messages[:i]
+	head     guard.Size       // with the tools
+
+	// native means that the history is in the summariser's own format, so its
+	// messages can be sent as they are.
+	native bool
+	// firstSealed is the first message with sealed content, which is content that
+	// only the provider who encrypted it can read. It is -1 if there is none.
+	firstSealed int
+
+	meter tokens.Meter // for text that is not in the history
+}
+
+func measure(h history.History, route spec.Route) *material {
+	// These call the host's Format. That must happen on the caller's goroutine,
+	// as only there can a panic be turned into an error.
+	m := &material{history: h, units: h.Units(), native: h.Format != nil && h.Format.Name() == route.Format}
+
+	var hashing sync.WaitGroup
+	hashing.Go(func() {
+		m.digests, m.media = history.Digests(h.Messages), sumMedia(h.Messages)
+		m.firstSealed = slices.IndexFunc(h.Messages, isSealed)
+	})
+	m.measured = transcript.Measure(h.Messages, route.Promptless)
+	hashing.Wait()
+
+	m.head = guard.Size{Tokens: new(history.Meter).Head(h), Bytes: len(h.Tools)}
+	for _, message := range h.Head {
+		m.head.Bytes += len(message.Raw)
+	}
+	return m
+}
+
+func sumMedia(messages []history.Message) []int {
+	sums := make([]int, len(messages)+1)
+	for i, m := range messages {
+		sums[i+1] = sums[i]
+		for _, part := range m.Parts {
+			if part.Kind == history.Image || part.Kind == history.Attachment {
+				sums[i+1] += len(part.URL) + part.OpaqueBytes
+			}
+		}
+	}
+	return sums
+}
+
+func isSealed(m history.Message) bool {
+	return m.Has(history.SealedReasoning) || m.Has(history.SealedSummary)
+}
+
+func hasMedia(m history.Message) bool { return m.Has(history.Image) || m.Has(history.Attachment) }
+
+// count returns the number of messages.
+func (m *material) count() int { return len(m.history.Messages) }
+
+// tokensFrom returns the tokens of the messages from the given one on.
+func (m *material) tokensFrom(message int) int { return m.measured.Tokens(message, m.count()) }
+
+// mediaFrom returns the bytes of images and attachments from the given message on.
+func (m *material) mediaFrom(message int) int { return m.media[m.count()] - m.media[message] }
+
+// unitAt returns the index of the unit that holds a message.
+func (m *material) unitAt(message int) int {
+	i, _ := slices.BinarySearchFunc(m.units, message, func(u history.Unit, message int) int { return cmp.Compare(u.End-1, message) })
+	return i
+}
+
+// between reports whether a position lies between two units.
+func (m *material) between(at history.Position) bool {
+	i := m.unitAt(at.Message)
+	return at == history.Position{Message: at.Message} && (i == len(m.units) || m.units[i].Start == at.Message)
+}
+
+// unitEnd returns the end of the unit at a position, or of r if that comes first.
+func (m *material) unitEnd(at history.Position, r history.Range) history.Position {
+	end := history.Position{Message: m.units[m.unitAt(at.Message)].End}
+	if r.To.Compare(end) < 0 {
+		return r.To
+	}
+	return end
+}
+
+// replaySize returns what the original items of Messages[from:to] weigh.
+func (m *material) replaySize(from, to int) guard.Size {
+	size := guard.Size{Tokens: m.measured.Tokens(from, to)}
+	for _, message := range m.history.Messages[from:to] {
+		size.Bytes += len(message.Raw) + 1
+		for _, part := range message.Parts {
+			if part.Kind == history.SealedReasoning || part.Kind == history.SealedSummary {
+				size.Tokens += part.OpaqueBytes / sealedBytesPerToken
+			}
+		}
+	}
+	return size
+}
+
+// textSize returns what a text that is not in the history weighs in a request.
+func (m *material) textSize(text string) guard.Size {
+	count, bytes := m.meter.Profile(text).Between(0, len(text))
+	return guard.Size{Tokens: count, Bytes: bytes}
+}
