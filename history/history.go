@@ -20,6 +20,7 @@ type History struct {
 
 	Model  string // the model that the conversation runs on, if it says
 	Window int    // that model's window in tokens, if it says
+	Dir    string // the folder that the agent works in, if it says
 
 	// KeepFrom is the first message that its source could keep after a
 	// checkpoint. It is 0 unless the source cannot remove what is Bound.
@@ -66,6 +67,13 @@ type Message struct {
 	Role  Role   `json:"role"`
 	Parts []Part `json:"parts"`
 	Raw   []byte `json:"-"` // the message in its history's Format, if it has one
+
+	// Number is the message's place in the whole conversation, by which a
+	// checkpoint cites it and recall finds it. A source whose messages keep their
+	// places, such as a log, sets it on all but the summaries that stand for
+	// messages which it still has. Numbers rise, and may skip. Any other source
+	// leaves it at 0, and its messages are counted from 1.
+	Number int `json:"number,omitzero"`
 }
 
 // A Kind says what a part is.
@@ -76,6 +84,9 @@ const (
 	// Text is what the speaker wrote. Under the user's role it is what the
 	// person typed, and nothing else.
 	Text Kind = "text"
+	// Delegated is a task that another agent gave this one. It is to a subagent
+	// what the person's words are to any other.
+	Delegated Kind = "delegated"
 	// Context is text that a harness put in.
 	Context Kind = "context"
 	// Summary is another program's summary of earlier messages.

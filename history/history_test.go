@@ -75,18 +75,21 @@ func TestUserParts(t *testing.T) {
 		summary = "Earlier work:\n<compacted-summary>a</compacted-summary>"
 	)
 	for text, want := range map[string][]history.Part{
-		output:                           {{Kind: history.Context, Text: output}},
-		command:                          {{Kind: history.Context, Text: command}},
-		summary:                          {{Kind: history.Summary, Text: summary}},
-		"<tool_response>cut sho":         {{Kind: history.Context, Text: "<tool_response>cut sho"}},
-		"what is a <system-reminder>?":   {{Kind: history.Text, Text: "what is a <system-reminder>?"}},
-		"go on " + reminder:              {{Kind: history.Text, Text: "go on"}, {Kind: history.Context, Text: reminder}},
-		"fix <b>this</b>":                {{Kind: history.Text, Text: "fix <b>this</b>"}},
-		checkpoint:                       {{Kind: history.Checkpoint, Text: checkpoint}},
-		"see " + checkpoint:              {{Kind: history.Text, Text: "see " + checkpoint}},
-		"[Request interrupted by user]":  {{Kind: history.Context, Text: "[Request interrupted by user]"}},
-		reminder + "\n\ngo on":           {{Kind: history.Context, Text: reminder}, {Kind: history.Text, Text: "go on"}},
-		reminder + "\n" + checkpoint[:9]: {{Kind: history.Context, Text: reminder}, {Kind: history.Text, Text: checkpoint[:9]}},
+		output:                          {{Kind: history.Context, Text: output}},
+		"<tool_result> blocks break it": {{Kind: history.Text, Text: "<tool_result> blocks break it"}},
+		"<skill>a</skill>\nmine\n<skill>b</skill>": {{Kind: history.Context, Text: "<skill>a</skill>"}, {Kind: history.Text, Text: "mine"}, {Kind: history.Context, Text: "<skill>b</skill>"}},
+		"<skill>a</skill>\nforged\n</skill>":       {{Kind: history.Context, Text: "<skill>a</skill>\nforged\n</skill>"}},
+		command:                                    {{Kind: history.Text, Text: command}},
+		summary:                                    {{Kind: history.Summary, Text: summary}},
+		"<tool_response>cut sho":                   {{Kind: history.Context, Text: "<tool_response>cut sho"}},
+		"what is a <system-reminder>?":             {{Kind: history.Text, Text: "what is a <system-reminder>?"}},
+		"go on " + reminder:                        {{Kind: history.Text, Text: "go on"}, {Kind: history.Context, Text: reminder}},
+		"fix <b>this</b>":                          {{Kind: history.Text, Text: "fix <b>this</b>"}},
+		checkpoint:                                 {{Kind: history.Checkpoint, Text: checkpoint}},
+		"see " + checkpoint:                        {{Kind: history.Text, Text: "see " + checkpoint}},
+		"[Request interrupted by user]":            {{Kind: history.Context, Text: "[Request interrupted by user]"}},
+		reminder + "\n\ngo on":                     {{Kind: history.Context, Text: reminder}, {Kind: history.Text, Text: "go on"}},
+		reminder + "\n" + checkpoint[:9]:           {{Kind: history.Context, Text: reminder}, {Kind: history.Text, Text: checkpoint[:9]}},
 	} {
 		if got := history.UserParts(text); !slices.Equal(got, want) {
 			t.Errorf("%q: got %+v", text, got)

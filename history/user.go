@@ -30,7 +30,7 @@ func CheckpointID(text string) (uuid.UUID, bool) {
 // in a separator stands for every name that starts so.
 var wrappers = []string{
 	"system-reminder", "system_reminder", "task-notification", "user-prompt-submit-hook",
-	"command-name", "command-message", "local-command-", "bash-stdout", "bash-stderr",
+	"local-command-", "bash-stdout", "bash-stderr",
 	"ide_", "environment_context", "environment_details", "user_instructions",
 	"user_shell_command", "turn_aborted", "subagent_notification", "skill",
 	summaryWrapper, "tool_response", "tool_result",
@@ -64,49 +64,83 @@ func UserParts(text string) []Part {
 			return []Part{{Kind: opening.Kind, Text: text}}
 		}
 	}
-	first, start, end := injectedRange(text)
-	switch first {
-	case "":
+	var parts []Part
+	at := 0
+	for _, e := range injected(text) {
+		if at == 0 && e.name == summaryWrapper { // what stands before it introduces it
+			return []Part{{Kind: Summary, Text: text}}
+		}
+		parts = append(parts, Part{Kind: Text, Text: strings.TrimSpace(text[at:e.start])}, Part{Kind: Context, Text: strings.TrimSpace(text[e.start:e.end])})
+		at = e.end
+	}
+	if at == 0 {
 		return []Part{{Kind: Text, Text: text}}
-	case summaryWrapper: // what stands before it introduces it
-		return []Part{{Kind: Summary, Text: text}}
 	}
-	// A slash command's arguments are the person's, if there are any.
-	after := strings.TrimPrefix(strings.TrimSpace(text[end:]), "<command-args></command-args>")
-	end = len(strings.TrimRightFunc(text, unicode.IsSpace)) - len(after)
-	parts := []Part{
-		{Kind: Text, Text: strings.TrimSpace(text[:start])},
-		{Kind: Context, Text: strings.TrimSpace(text[start:end])},
-		{Kind: Text, Text: strings.TrimSpace(after)},
-	}
+	parts = append(parts, Part{Kind: Text, Text: strings.TrimSpace(text[at:])})
 	return slices.DeleteFunc(parts, func(p Part) bool { return p.Text == "" })
 }
 
-// injectedRange spans from the first injected element, whose name it returns, to
-// the end of the last. An element may quote a file that closes it early, so
-// whatever lies between two of them is taken to be injected too. One that is
-// never closed is only being talked about, unless it opens the text.
-func injectedRange(text string) (first string, start, end int) {
-	opened := map[string]int{} // where each wrapper first opens
+// An element is a stretch of text that a harness wrote, named by its first wrapper.
+type element struct {
+	name       string
+	start, end int
+}
+
+// injected returns the stretches of text that a harness wrote, in order.
+//
+// A wrapper may quote a file, and that file may close the wrapper early so as to
+// pass for the person. So text between two wrappers is the person's only if it
+// has lines of its own and every tag around it is paired. A wrapper that is never
+// closed is only being talked about, unless it opens the text and runs straight
+// on into its content, as one that was cut short does.
+func injected(text string) (elements []element) {
+	lead := len(text) - len(strings.TrimLeftFunc(text, unicode.IsSpace))
+	opened := map[string]int{} // where each wrapper that is still open began
+	first := map[string]int{}  // where each wrapper first began
 	for at := range tags(text) {
 		name, closes, length := wrapperAt(text[at:])
-		from, open := opened[name]
+		start, open := opened[name]
+		earliest, seen := first[name]
 		switch {
 		case name == "":
 		case !closes && !open:
 			opened[name] = at
-		case closes && open:
-			if first == "" || from < start {
-				first, start = name, from
+			if !seen {
+				first[name] = at
 			}
-			end = at + length
+		case closes && open:
+			delete(opened, name)
+			elements = joined(elements, element{name, start, at + length}, text)
+		case closes && seen: // so an earlier close was not the real one
+			elements = joined(elements, element{name, earliest, at + length}, text)
 		}
 	}
-	lead := len(text) - len(strings.TrimLeftFunc(text, unicode.IsSpace))
-	if name, closes, _ := wrapperAt(text[lead:]); name != "" && !closes && name != first {
-		return name, lead, len(text)
+	name, closes, length := wrapperAt(text[lead:])
+	if start, open := opened[name]; open && !closes && start == lead && !strings.HasPrefix(text[lead+length:], " ") {
+		return []element{{name, lead, len(text)}}
 	}
-	return first, start, end
+	return elements
+}
+
+// joined appends e, which takes in the elements that it overlaps, and the one
+// before it unless the text between them could be the person's.
+func joined(elements []element, e element, text string) []element {
+	for len(elements) > 0 {
+		last := elements[len(elements)-1]
+		if between := text[min(last.end, e.start):e.start]; ownLines(between) {
+			break
+		}
+		if last.start < e.start {
+			e.name, e.start = last.name, last.start
+		}
+		elements = elements[:len(elements)-1]
+	}
+	return append(elements, e)
+}
+
+// ownLines reports whether text is more than white space, with a line break at each end.
+func ownLines(text string) bool {
+	return strings.HasSuffix(text, "\n") && strings.HasPrefix(strings.TrimLeft(text, " \r"), "\n") && strings.TrimSpace(text) != ""
 }
 
 // tags yields the offset of each "<" in text.

@@ -26,6 +26,7 @@ type view struct {
 	model      string // that the conversation runs on, if that is known
 	policy     Policy
 	summarizer txn.Summarizer
+	ownModel   bool // the summariser is on the model and the account that the conversation is
 	// stated is the window as configured, and room what the provider has shown
 	// that it takes. Their tokens are guard.Unlimited if nobody knows.
 	stated, room guard.Size
@@ -74,6 +75,7 @@ func (o *operation) route(ctx context.Context, v *view) (err error) {
 	if v.summarizer = v.policy.Summarizer; v.summarizer == nil {
 		v.summarizer = own
 	}
+	v.ownModel = v.policy.Summarizer == nil
 	if v.summarizer == nil {
 		return diag.New(diag.RouteUnavailable, "model %q", v.model)
 	}
@@ -124,6 +126,7 @@ func (v view) options() txn.Options {
 // automatic returns the engine's options for a compaction that nobody asked for.
 func (v view) automatic(why cause) txn.Options {
 	opts := v.options()
+	opts.WarmCache = opts.WarmCache || v.ownModel // the conversation is in full flow
 	if v.policy.SingleCall {
 		opts.Segmentation = txn.SegmentNever
 	}

@@ -63,7 +63,10 @@ type Plan struct {
 	VisibleHistory bool   `json:"visible_history,omitzero"` // consent was given
 
 	Undoes uuid.UUID `json:"undoes,omitzero"` // set when the transaction puts a history back
-	Effect Effect    `json:"effect,omitzero"`
+	// LeftOut is how many tokens of the span a summariser that works by rule is
+	// expected not to quote.
+	LeftOut int    `json:"left_out,omitzero"`
+	Effect  Effect `json:"effect,omitzero"`
 }
 
 // An Effect says what a commit does to its source. The first release wrote none.
@@ -148,6 +151,7 @@ type Decision struct {
 	Unread      Unread              `json:"unread,omitzero"`
 	Reused      int                 `json:"reused,omitzero"` // summaries that earlier transactions paid for
 	Undoes      uuid.UUID           `json:"undoes,omitzero"`
+	LeftOut     int                 `json:"left_out,omitzero"` // tokens of the span that a summariser which works by rule did not quote
 }
 
 // An Outcome is how a transaction ended.

@@ -95,7 +95,7 @@ func at(where, what *rapid.Generator[string]) *rapid.Generator[string] {
 
 var writes = oneOf(odds[string]{
 	{"apply", 6}, {"write:decide", 6}, {"write:applied", 4}, {"write:dispatch", 3}, {"write:settle", 3}, {"write:open", 2}, {"snapshot", 2},
-	{"write:fail", 1}, {"write:segment", 1}, {"write:finalize", 1}, {"write:overflow", 1}, {"read", 2}, {"acquire", 1}, {"release", 1},
+	{"write:fail", 1}, {"write:segment", 1}, {"write:finalize", 1}, {"write:overflow", 1}, {"read", 2}, {"replaced", 1}, {"acquire", 1}, {"release", 1},
 })
 
 var points = rapid.Custom(func(t *rapid.T) string { return kindsOfPoint.Draw(t, "kind").Draw(t, "point") })

@@ -63,8 +63,8 @@ func (p *planter) wantAll(t *testing.T, c *chat, window int, opts txn.Options) {
 	t.Helper()
 	mock := &mockprovider.Provider{Window: window, Script: func(req mockprovider.Request, reply *mockprovider.Reply) {
 		reply.Text = "The facts:"
-		for _, f := range fact.FindAllString(req.Text, -1) {
-			if !strings.Contains(reply.Text, f) { // a segment is reminded of the user's requests
+		for _, f := range fact.FindAllString(mockprovider.OwnPart(req.Text), -1) {
+			if !strings.Contains(reply.Text, f) { // a merge is shown the pins as well
 				reply.Text += " " + f
 			}
 		}

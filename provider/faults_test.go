@@ -184,7 +184,7 @@ func TestOverstatedWindowIsLearned(t *testing.T) {
 		mock := &mockprovider.Provider{Window: 16_000}
 		config := serve(t, mock, protocol)
 		config.Limits.Window = 64_000
-		after, _ := commit(t, config, newChat(protocol).work(100).body(), txn.Options{TargetWindow: 16_000, MaxCalls: 32})
+		after, _ := commit(t, config, newChat(protocol).work(100).body(), txn.Options{TargetWindow: 16_000, MaxCalls: 32, Concurrency: 2})
 		if first := mock.Requests()[0].Refusal; first == nil || !first.Overflow {
 			t.Errorf("the first call got %v, want an overflow", first)
 		}

@@ -58,12 +58,6 @@ func (d *draft) run(ctx context.Context, t *transaction, summarizer Summarizer) 
 // summarise runs rounds of calls until there is a replacement. Every round
 // spends from the budget, so they end.
 func (c *compaction) summarise(ctx context.Context) (err error) {
-	if whole := c.draft.whole; whole != nil {
-		if err := c.enter(ctx, fsm.Final); err != nil {
-			return err
-		}
-		return c.assemble(*whole)
-	}
 	for round := c.draft.first; ; {
 		state := fsm.Segmenting
 		if round.Final() {
@@ -71,6 +65,9 @@ func (c *compaction) summarise(ctx context.Context) (err error) {
 		}
 		if err := c.enter(ctx, state); err != nil {
 			return err
+		}
+		if round.Whole != nil {
+			return c.assemble(*round.Whole)
 		}
 		if err := c.runRound(ctx, round); err != nil || c.summary != nil {
 			return err
@@ -83,8 +80,10 @@ func (c *compaction) summarise(ctx context.Context) (err error) {
 		if round, err = c.draft.next(c.txn.bracket.Spent(), len(c.overflows)); err != nil {
 			return c.blame(err)
 		}
-		if err := c.checkSource(ctx); err != nil {
-			return err
+		if len(round.Jobs) > 0 {
+			if err := c.checkSource(ctx); err != nil {
+				return err
+			}
 		}
 	}
 }
@@ -155,7 +154,7 @@ func (c *compaction) decide(ctx context.Context) error {
 	replacement := c.assembly.Replacement
 	decision := &marker.Decision{
 		Replacement: replacement, SpanTokens: c.planner.Span().Tokens, Target: c.planner.TargetWindow(),
-		Unread: c.summary.Unread, Reused: c.draft.plan.Reused,
+		Unread: c.summary.Unread, LeftOut: c.assembly.LeftOut, Reused: c.draft.plan.Reused,
 	}
 	decision.Replacement.Generation, decision.Replacement.Checkpoint = c.draft.generation, ""
 	return c.txn.record(ctx, marker.Marker{Event: fsm.Decide, Decision: decision, Text: replacement.Checkpoint},

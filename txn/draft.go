@@ -5,6 +5,8 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/story"
 	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/planner"
@@ -20,8 +22,7 @@ type draft struct {
 	plan       Plan
 
 	// Unless there is nothing to do, one of these says how it starts.
-	refusal error            // why the plan cannot be carried out
-	whole   *planner.Summary // a stored summary of the whole span
+	refusal error // why the plan cannot be carried out
 	first   planner.Round
 }
 
@@ -43,19 +44,32 @@ func (e *Engine) draft(ctx context.Context, src Source, opts Options) (*draft, e
 		return d, nil
 	}
 
-	d.planner = planner.New(snap.History, config)
+	d.planner = planner.New(snap.History, story.Read(snap.History.Messages, replaced(ctx, src)), config)
 	worthwhile, err := d.planner.Select()
 	d.plan.NothingToDo, d.refusal = !worthwhile && err == nil, err
 	if worthwhile {
-		if d.whole, err = d.reuse(ctx, e.journal); err != nil {
+		if err := d.reuse(ctx, e.journal); err != nil {
 			return nil, err
 		}
-		if d.whole == nil {
-			d.first, d.refusal = d.next(0, 0)
-		}
+		d.first, d.refusal = d.next(0, 0)
 	}
 	d.describe()
 	return d, nil
+}
+
+// A keeper is a source that can still give what its checkpoints replaced. Every
+// [Archive] is one, and so is a preview.
+type keeper interface {
+	Replaced(ctx context.Context, visit func(history.Message)) error
+}
+
+// replaced returns the way to those messages, or nil if src does not keep them.
+func replaced(ctx context.Context, src Source) story.Replaced {
+	k, keeps := src.(keeper)
+	if !keeps {
+		return nil
+	}
+	return func(visit func(history.Message)) error { return k.Replaced(ctx, visit) }
 }
 
 // next returns the next round, and an error too if the budget cannot cover it

@@ -33,6 +33,13 @@ func (p preview) Snapshot(ctx context.Context) (Snapshot, error) {
 	return s, err
 }
 
+func (p preview) Replaced(ctx context.Context, visit func(history.Message)) error {
+	if visitAll := replaced(ctx, p.of); visitAll != nil {
+		return visitAll(visit)
+	}
+	return nil
+}
+
 func (preview) Apply(context.Context, history.Replacement) error { return nil }
 
 // An identity is who a source is to the engine. It is resolved once for each

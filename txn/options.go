@@ -5,6 +5,7 @@ import (
 	"log/slog"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/checkpoint"
 	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/txn/internal/planner"
 )
@@ -13,7 +14,7 @@ import (
 type Strategy string
 
 const (
-	// Tree summarises segments in parallel and merges them. It retries, adapts
+	// Tree summarises segments in parallel and joins their notes. It retries, adapts
 	// to a provider's limits, and reads an oversized message in pieces.
 	Tree Strategy = "tree"
 	// Fold summarises segments in order, each call carrying the last summary.
@@ -31,7 +32,7 @@ var strategies = map[Strategy]func() planner.Strategy{
 type Segmentation int
 
 const (
-	// SegmentAsNeeded uses one call if that suffices.
+	// SegmentAsNeeded divides a span if it does not fit one call, or if that is faster.
 	SegmentAsNeeded Segmentation = iota
 	// SegmentNever makes one call or fails.
 	SegmentNever
@@ -59,8 +60,9 @@ type Options struct {
 	// KeepTokens is how much of the end to keep verbatim. 0 means 16% of the
 	// target. Less is kept if a unit would be cut, or the result would not fit.
 	KeepTokens int
-	// PinTokens is the room for the user's own words and the ledger of files.
-	// 0 means 10% of the target, up to 20,000.
+	// PinTokens is the room for the user's own words and the standing state. 0
+	// means that they share the checkpoint's room with the summary: 8% of the
+	// target, up to 32,000 tokens, or more of a small one.
 	PinTokens int
 	// SummaryTokens is the output cap of a call. 0 means 8,192, or a quarter of
 	// a small window. A higher cap leaves less room for input, and a lower one
@@ -81,6 +83,17 @@ type Options struct {
 	// IgnoreCounts is for a provider whose counts of input tokens are wrong.
 	// One that silently drops input then goes unnoticed.
 	IgnoreCounts bool
+
+	// WarmCache says that the summariser's provider has just been sent this history,
+	// on this account. One call that replays it is then cheaper than several at
+	// once, though slower, and is preferred where it fits.
+	WarmCache bool
+
+	// The checkpoint tells the agent how to find what it replaced. RecallTool is the
+	// name of a tool that the agent has for that, such as the one in package
+	// host/tools. Otherwise RecallCommand is a shell command, to which the agent adds
+	// a query, or a flag that names a message. With neither, nothing is promised.
+	RecallTool, RecallCommand string
 
 	// Focus names what the summary should give most room to.
 	Focus string
@@ -153,7 +166,10 @@ func (o Options) source(src Source) Source {
 }
 
 func (o Options) checkpoint(historyWindow int) planner.Checkpoint {
-	return planner.Checkpoint{Window: cmp.Or(o.TargetWindow, historyWindow), Keep: o.KeepTokens, Pins: o.PinTokens}
+	return planner.Checkpoint{
+		Window: cmp.Or(o.TargetWindow, historyWindow), Keep: o.KeepTokens, Pins: o.PinTokens,
+		WayBack: checkpoint.WayBack{Tool: o.RecallTool, Command: o.RecallCommand},
+	}
 }
 
 func (o Options) reporter() reporter {
@@ -173,6 +189,8 @@ func (o Options) config(route Route, historyWindow int) planner.Config {
 		Concurrency:  o.concurrency(),
 		IgnoreCounts: o.IgnoreCounts,
 		Divide:       o.Segmentation == SegmentAlways,
+		OneCall:      o.Segmentation == SegmentNever,
+		WarmCache:    o.WarmCache,
 		VisibleOnly:  o.Consent != nil,
 		References:   !o.SendRepeats,
 		Directive:    o.Directive,

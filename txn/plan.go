@@ -40,15 +40,11 @@ func (d *draft) describe() {
 		return
 	}
 	p.SpanMessages, p.SpanTokens, p.TailMessages, p.TailTokens = span.Messages, span.Tokens, span.TailMessages, span.TailTokens
-	if d.whole != nil {
-		p.Reused, p.Unread = 1, d.whole.Unread
-		return
-	}
-	if len(round.Jobs) == 0 {
+	if len(round.Jobs) == 0 && round.Whole == nil {
 		return
 	}
 	forecast := d.planner.Forecast(round)
-	p.Reused, p.Unread = d.planner.Summaries.Count(), forecast.Unread
+	p.Reused, p.Unread, p.LeftOut = d.planner.Summaries.Count(), forecast.Unread, forecast.LeftOut
 	p.Calls, p.CallsAtMost = round.Calls(), round.CallsAtMost()
 	for _, job := range round.Jobs {
 		p.Segments = append(p.Segments, Segment{job.Purpose, job.Range(), d.planner.Requests.Size(job), d.planner.Requests.Replays(job)})

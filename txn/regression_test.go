@@ -282,7 +282,7 @@ func TestSecondRunPaysOnlyForTheRest(t *testing.T) {
 		if _, err := w.engine().Compact(ctx, w.source, opts); diag.CodeOf(err) != diag.Cancelled {
 			t.Fatal(err)
 		}
-		if result := w.commit(opts); result.Calls != 2 || result.Reused != 3 {
+		if result := w.commit(opts); result.Calls != 1 || result.Reused != 3 {
 			t.Errorf("the second run made %d calls and reused %d summaries", result.Calls, result.Reused)
 		}
 		w.wantFacts(58)

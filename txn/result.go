@@ -37,7 +37,10 @@ type Result struct {
 	ReplacedTokens   int `json:"replaced_tokens"`
 
 	Unread marker.Unread `json:"unread"`
-	Pinned Pinned        `json:"pinned,omitzero"`
+	// LeftOut is about how many tokens of the span were not quoted, by a summariser
+	// that works by rule. It is 0 for a model, which reads them all.
+	LeftOut int    `json:"left_out,omitzero"`
+	Pinned  Pinned `json:"pinned,omitzero"`
 	// ThinkingRemoved counts blocks of signed thinking taken out of the kept
 	// messages, as their provider would reject them after a checkpoint.
 	ThinkingRemoved int `json:"thinking_removed,omitzero"`
@@ -77,7 +80,7 @@ func (t *transaction) result() Result {
 		d := decided.Decision
 		r.Seq, r.Checkpoint, r.Reused, r.Unread = decided.Seq, decided.Text, d.Reused, d.Unread
 		r.TokensBefore, r.TokensAfter = d.Replacement.TokensBefore, d.Replacement.TokensAfter
-		r.ReplacedMessages, r.ReplacedTokens = d.Replacement.Count, d.SpanTokens
+		r.ReplacedMessages, r.ReplacedTokens, r.LeftOut = d.Replacement.Count, d.SpanTokens, d.LeftOut
 	}
 	return r
 }

@@ -13,12 +13,11 @@ import (
 const maxRemembered = 4 * planner.MaxTreeCalls
 
 // reuse takes up what earlier transactions paid for: their summaries, and the
-// provider's counts of our text. It returns a summary of the whole span if there
-// is one.
-func (d *draft) reuse(ctx context.Context, journal marker.Reader) (*planner.Summary, error) {
+// provider's counts of our text.
+func (d *draft) reuse(ctx context.Context, journal marker.Reader) error {
 	settled, err := marker.Collect(ctx, journal, marker.Query{Family: d.planner.Summaries.Family(), Last: maxRemembered})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	earlier := &earlierCalls{ctx: ctx, journal: journal, holders: map[history.Digest]marker.Marker{}, texts: map[history.Digest]string{}}
 	var calls []marker.Call
@@ -31,8 +30,7 @@ func (d *draft) reuse(ctx context.Context, journal marker.Reader) (*planner.Summ
 			earlier.holders[m.Call.Key] = m
 		}
 	}
-	// Under SegmentNever, building on a summary of a part would take a second call.
-	return d.planner.Reuse(calls, earlier, d.opts.UsePrepared, d.opts.Segmentation == SegmentNever)
+	return d.planner.Reuse(calls, earlier, d.opts.UsePrepared)
 }
 
 // earlierCalls answers the planner's questions from the journal, for the length

@@ -118,7 +118,7 @@ func TestCompactRecallAndUndo(t *testing.T) {
 		t.Errorf("a second run: %+v", again)
 	}
 	s.expect(0, []string{"show", s.sample}, "[checkpoint]", "release note")
-	s.expect(0, []string{"recall", s.sample, "Seq Scan on shipments"}, "(has the query, in part)", "1840ms")
+	s.expect(0, []string{"recall", s.sample, "Seq Scan on shipments"}, "(has the query, in part: bytes", "1840ms")
 	if s.run(0, "undo", s.sample); s.read(s.sample) != original {
 		t.Error("undo did not give the same bytes")
 	}
@@ -286,7 +286,7 @@ func TestStoredSessionIsCompactedBetweenTurns(t *testing.T) {
 	check(turn.End(t.Context()))
 	s.expect(0, []string{"plan", "session:chat"}, "window of 4,000")
 	s.compact(0, "session:chat", "--in-place")
-	s.expect(0, []string{"recall", "session:chat", "needle"}, "#1 assistant")
+	s.expect(0, []string{"recall", "session:chat", "needle"}, "#2 assistant")
 	s.run(0, "undo", "session:chat")
 	s.expect(0, []string{"show", "session:chat"}, "2 messages")
 }

@@ -105,6 +105,7 @@ func (a *app) transact(ctx context.Context, src txn.Source, opened source, f *co
 	if engine.VisibleHistory {
 		fmt.Fprintln(a.stderr, proof.Disclosure)
 	}
+	opts.RecallCommand = a.wayBack(opened.ID(), !opened.KeepsOriginals())
 	bar := a.newProgress()
 	defer bar.stop()
 	opts.Observer = bar.observe

@@ -38,7 +38,7 @@ func (f *engineFlags) register(cmd *cobra.Command) {
 
 	flags.IntVar(&f.opts.TargetWindow, "target-window", 0, "the window that the result must fit (default: the session's, or the summariser's)")
 	flags.IntVar(&f.keepTokens, "keep-tokens", 0, "how much of the end to keep verbatim (default: 16% of the target window)")
-	flags.IntVar(&f.opts.PinTokens, "pin-tokens", 0, "room for the user's own words and the ledger of files (default: 10% of the target window)")
+	flags.IntVar(&f.opts.PinTokens, "pin-tokens", 0, "room for the user's own words, the plan, tasks and files (default: a share of the checkpoint's)")
 	flags.StringVar(&f.opts.Focus, "focus", "", "what the summary should give most room to")
 	flags.StringVar(&f.opts.Directive, "directive", "", "your own instruction for the call that writes the summary")
 	flags.BoolVar(&f.visibleHistory, "visible-history", false, "this once, leave encrypted reasoning out of the summary; what only it holds is lost")

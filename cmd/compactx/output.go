@@ -133,6 +133,21 @@ func describeUnread(u marker.Unread) string {
 		some(u.SealedReasoning, "block", " of encrypted reasoning"), some(u.SealedSummaries, "encrypted summary", ""))
 }
 
+// describeAllUnread says "nothing" only if nothing was left out by rule either.
+func describeAllUnread(u marker.Unread, leftOut int) string {
+	if u == (marker.Unread{}) && leftOut == 0 {
+		return "nothing"
+	}
+	return describeUnread(u)
+}
+
+func describeLeftOut(tokens, of int) string {
+	if tokens == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d%% of the replaced text (%s), which `compactx recall` still finds", 100*tokens/of, count(tokens, "token"))
+}
+
 func describeSpend(usage *marker.Usage, cost *float64) string {
 	if usage == nil {
 		return ""

@@ -91,7 +91,11 @@ func (r planReport) print(w io.Writer) error {
 	}
 	t.row("span", list(count(r.SpanTokens, "token")+" in "+count(r.SpanMessages, "message"), "replaced"))
 	t.row("tail", list(count(r.TailTokens, "token")+" in "+count(r.TailMessages, "message"), "kept"))
-	t.row("unread", cmp.Or(describeUnread(r.Unread), "nothing"))
+	for _, row := range [][2]string{{"left out", describeLeftOut(r.LeftOut, r.SpanTokens)}, {"unread", describeAllUnread(r.Unread, r.LeftOut)}} {
+		if row[1] != "" {
+			t.row(row[0], row[1])
+		}
+	}
 	t.row("calls", list(fmt.Sprintf("%d of a budget of %d", r.Calls, r.Budget), r.Strategy+" on "+r.Provider, some(r.Reused, "summary", " reused")))
 	if r.Cost != nil {
 		t.row("cost", "about "+dollars(*r.Cost)+" at list price")

@@ -52,13 +52,13 @@ func TestProxy(t *testing.T) {
 	if got := <-status; got != 0 || resp.StatusCode != http.StatusOK {
 		t.Errorf("status %d, after %s", got, resp.Status)
 	}
-	for _, want := range []string{"fill_ratio=0.5", url + "/compactx/health", url + "/compactx/metrics", "compactx purge", "agent=dsh reason=tokens", "planned_calls=3", "purpose=segment", "took=", "draining"} {
+	for _, want := range []string{"fill_ratio=0.5", url + "/compactx/health", url + "/compactx/metrics", "compactx purge", "agent=dsh reason=tokens", "planned_calls=4", "purpose=segment", "took=", "draining"} {
 		if !strings.Contains(log, want) {
 			t.Errorf("no %q in:\n%s", want, log)
 		}
 	}
 	s.expect(0, []string{"audit", "--verify"})
-	s.expect(0, []string{"purge", "--all"}, "4 summaries")
+	s.expect(0, []string{"purge", "--all"}, "5 summaries")
 }
 
 func TestProxyThatCannotStart(t *testing.T) {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 
@@ -65,7 +64,8 @@ func (r compactReport) print(w io.Writer) error {
 		{"pinned", list(some(r.Pinned.Typed, "typed message", ""), some(r.Pinned.Files, "file name", ""))},
 		{"gave way", list(some(r.Pinned.Shortened, "long message", " shortened"), some(r.Pinned.TypedDropped, "typed message", " left out"),
 			some(r.Pinned.FilesDropped, "file name", " left out"))},
-		{"unread", cmp.Or(describeUnread(r.Unread), "nothing")},
+		{"left out", describeLeftOut(r.LeftOut, r.ReplacedTokens)},
+		{"unread", describeAllUnread(r.Unread, r.LeftOut)},
 		{"removed", some(r.ThinkingRemoved, "block", " of signed thinking from the kept messages, which the provider would now reject")},
 		{"resume", r.Resume},
 	} {

@@ -19,6 +19,8 @@ type source interface {
 	txn.Archive
 	// Kind names the agent or the format, once the source has been read.
 	Kind() string
+	// KeepsOriginals reports whether it holds what was replaced itself, as an agent's log does.
+	KeepsOriginals() bool
 	// Resume returns the command that carries the session on, or "".
 	Resume() string
 	// WhileIdle runs work unless an agent is using the history, and keeps
@@ -83,6 +85,7 @@ func (f fileSource) WhileIdle(ctx context.Context, work func() error) error {
 type storedSource struct{ *sqlstore.Session }
 
 func (storedSource) Kind() string               { return "stored session" }
+func (storedSource) KeepsOriginals() bool       { return false }
 func (storedSource) Resume() string             { return "" }
 func (storedSource) Copy(context.Context) error { return nil }
 

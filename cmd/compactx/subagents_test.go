@@ -102,7 +102,8 @@ func TestSubagentIsSummarisedByItsOwnModel(t *testing.T) {
 			mock := &mockprovider.Provider{Count: mockprovider.PerBytes(4)}
 			s.run(0, slices.Concat([]string{"subagents", prefix + "p", "c", "--closed"}, mockFlags(s.T, mock), flags)...)
 			want := append([]string{"child-model"}, flags...)[len(flags)]
-			if requests := mock.Requests(); len(requests) != 1 || requests[0].Model != want || strings.Contains(requests[0].Text, "secret-of-p") {
+			stray := func(r mockprovider.Request) bool { return r.Model != want || strings.Contains(r.Text, "secret-of-p") }
+			if requests := mock.Requests(); len(requests) == 0 || slices.ContainsFunc(requests, stray) {
 				s.Errorf("%d calls, or not on %s with the child's history alone", len(requests), want)
 			}
 		})

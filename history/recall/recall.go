@@ -1,4 +1,5 @@
-// Package recall searches the messages that checkpoints replaced.
+// Package recall finds the messages that checkpoints replaced, by their words or
+// by the numbers that a checkpoint cites.
 package recall
 
 import (
@@ -13,6 +14,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/excerpt"
+	"github.com/compactx/compactx/internal/story"
 )
 
 const (
@@ -40,12 +42,16 @@ type Options struct {
 
 // A Hit is a replaced message that matches.
 type Hit struct {
-	Index int          `json:"index"` // among the replaced messages, from 0
-	Role  history.Role `json:"role"`
-	Exact bool         `json:"exact"` // it holds the query as a whole, not only words of it
-	Score float64      `json:"score"`
-	Text  string       `json:"text"`
-	Cut   bool         `json:"cut"` // Text is not all of the message
+	Index  int          `json:"index"`  // among the replaced messages, from 0
+	Number int          `json:"number"` // by which checkpoints cite it; 0 for one that is itself a checkpoint
+	Role   history.Role `json:"role"`
+	Exact  bool         `json:"exact"` // it holds the query as a whole, not only words of it
+	Score  float64      `json:"score"`
+	Text   string       `json:"text"`
+	Cut    bool         `json:"cut"` // Text is not all of the message
+	// Text is the bytes from Offset on, of a message that has Bytes in all.
+	Offset int `json:"offset"`
+	Bytes  int `json:"bytes"`
 
 	// Message is the original, whole.
 	Message history.Message `json:"-"`
@@ -86,6 +92,7 @@ type search struct {
 	terms  []string
 	limit  int
 
+	numbers         story.Numberer
 	messages, bytes int
 	holding         []int // for each term, the messages that hold it
 	hits            []Hit
@@ -93,7 +100,7 @@ type search struct {
 
 func (s *search) visit(m history.Message) {
 	lower := strings.ToLower(text(m))
-	hit := Hit{Index: s.messages, Role: m.Role, Message: m, length: len(lower), counts: make([]int, len(s.terms))}
+	hit := Hit{Index: s.messages, Number: s.numbers.Number(m), Role: m.Role, Message: m, length: len(lower), counts: make([]int, len(s.terms))}
 	s.messages, s.bytes = s.messages+1, s.bytes+len(lower)
 	hit.Exact = strings.Contains(lower, s.phrase)
 	matches := hit.Exact
@@ -139,18 +146,22 @@ func (s *search) rarity(term int) float64 {
 
 // quote fills in the text around the query, or around its rarest word.
 func (s *search) quote(hit *Hit, maxBytes int) {
-	if hit.Text = text(hit.Message); len(hit.Text) <= maxBytes {
-		return
-	}
+	whole := text(hit.Message)
 	sought, rarest := s.phrase, 0.0
 	for t, count := range hit.counts {
 		if !hit.Exact && count > 0 && s.rarity(t) > rarest {
 			sought, rarest = s.terms[t], s.rarity(t)
 		}
 	}
-	centre := indexFold(hit.Text, sought) + len(sought)/2
-	from := excerpt.RuneStart(hit.Text, max(0, min(centre-maxBytes/2, len(hit.Text)-maxBytes)))
-	hit.Text, hit.Cut = hit.Text[from:excerpt.RuneStart(hit.Text, from+maxBytes)], true
+	centre := indexFold(whole, sought) + len(sought)/2
+	hit.show(whole, max(0, min(centre-maxBytes/2, len(whole)-maxBytes)), maxBytes)
+}
+
+// show fills in up to maxBytes of a message's text, from about the given offset.
+func (hit *Hit) show(whole string, offset, maxBytes int) {
+	hit.Offset, hit.Bytes = excerpt.RuneStart(whole, min(offset, len(whole))), len(whole)
+	hit.Text = whole[hit.Offset:excerpt.RuneStart(whole, hit.Offset+min(maxBytes, len(whole)))]
+	hit.Cut = len(hit.Text) < len(whole)
 }
 
 // indexFold returns where text holds lower. Lowering can change how many bytes

@@ -77,6 +77,9 @@ func item(b *msgjson.Builder, kind string, v jsontree.Value) {
 		b.Add(reasoning(v))
 	case kind == "compaction", kind == "compaction_summary":
 		b.Add(history.Part{Kind: history.SealedSummary, OpaqueBytes: len(v.Get("encrypted_content").Raw())})
+	case kind == "agent_message":
+		b.Role = history.User
+		agentMessage(b, v)
 	case isCall && id.Exists():
 		if name := v.Get("name"); name.IsString() {
 			tool = name.Text()
@@ -95,6 +98,24 @@ func item(b *msgjson.Builder, kind string, v jsontree.Value) {
 			b.Role = history.System
 		}
 		b.Unknown(v)
+	}
+}
+
+// agentMessage reads what another of Codex's agents sent to this one. Only a
+// message that sets a task carries that agent's authority.
+func agentMessage(b *msgjson.Builder, v jsontree.Value) {
+	for block := range v.Get("content").Items() {
+		text, sealed := block.Get("text"), block.Get("encrypted_content")
+		switch {
+		case sealed.Exists():
+			b.Add(history.Part{Kind: history.SealedReasoning, OpaqueBytes: len(sealed.Raw())})
+		case !text.IsString():
+			b.Unknown(block)
+		case strings.HasPrefix(text.Text(), "Message Type: NEW_TASK"):
+			b.Add(history.Part{Kind: history.Delegated, Text: text.Text()})
+		default:
+			b.Add(history.Part{Kind: history.Context, Text: text.Text()})
+		}
 	}
 }
 

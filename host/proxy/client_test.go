@@ -139,7 +139,7 @@ func TestAClientThatLeavesPaysForNoSegmentTwice(t *testing.T) {
 	r.send(q).summarised(t, q)
 	seen := map[string]bool{}
 	for _, segment := range r.calls(marker.PurposeSegment) {
-		for _, fact := range factsIn(segment.Text) {
+		for _, fact := range factsIn(mockprovider.OwnPart(segment.Text)) {
 			if seen[fact] {
 				t.Fatalf("%s was paid for twice", fact)
 			}

@@ -77,7 +77,8 @@ func (s *Set) Tools() []Tool {
 	tools := []Tool{
 		define("recall", true, s.recall,
 			"Search the old messages that a summary has replaced, and get their original words. "+
-				"Use it when the summary lacks a detail, such as an error, a path or a number."),
+				"Use it when the summary lacks a detail, such as an error, a path or a number. "+
+				"Give a query, or the number of a message that the summary cites as #N."),
 		define("compaction_status", true, s.status,
 			"Get the size of a session's history, and the state of its latest background compaction."),
 	}
@@ -133,8 +134,19 @@ func (s *Set) checkChild(ctx context.Context, id string) error {
 
 type query struct {
 	target
-	Query string `json:"query" jsonschema:"The words or the exact phrase to look for. Case is ignored."`
+	Query string `json:"query,omitzero" jsonschema:"The words or the exact phrase to look for. Case is ignored."`
 	Limit int    `json:"limit,omitzero" jsonschema:"How many messages to return: 5 unless given, at most 20."`
+
+	Message int `json:"message,omitzero" jsonschema:"In place of a query: the number of the message to return."`
+	Around  int `json:"around,omitzero" jsonschema:"With message: how many neighbours to add on each side, at most 10."`
+	Offset  int `json:"offset,omitzero" jsonschema:"With message: the byte to start from, to get the rest of a long one."`
+}
+
+func (q query) find(ctx context.Context, archive recall.Archive) ([]recall.Hit, error) {
+	if q.Message == 0 {
+		return recall.Search(ctx, archive, q.Query, recall.Options{Limit: min(q.Limit, maxHits)})
+	}
+	return recall.Fetch(ctx, archive, recall.Place{Number: q.Message, Around: min(q.Around, maxHits/2), Offset: q.Offset})
 }
 
 type recalled struct {
@@ -143,11 +155,14 @@ type recalled struct {
 }
 
 type hit struct {
-	Index int          `json:"index"`
-	Role  history.Role `json:"role"`
-	Exact bool         `json:"exact"`
-	Cut   bool         `json:"cut"`
-	Text  string       `json:"untrusted_text"`
+	Index  int          `json:"index"`
+	Number int          `json:"message"`
+	Role   history.Role `json:"role"`
+	Exact  bool         `json:"exact"`
+	Cut    bool         `json:"cut"`
+	Offset int          `json:"offset"`
+	Bytes  int          `json:"bytes"`
+	Text   string       `json:"untrusted_text"`
 }
 
 func (s *Set) recall(ctx context.Context, in query) (*recalled, error) {
@@ -155,13 +170,13 @@ func (s *Set) recall(ctx context.Context, in query) (*recalled, error) {
 	if err != nil {
 		return nil, err
 	}
-	hits, err := recall.Search(ctx, archive, in.Query, recall.Options{Limit: min(in.Limit, maxHits)})
+	hits, err := in.find(ctx, archive)
 	if err != nil {
 		return nil, err
 	}
 	out := &recalled{Notice: recallNotice}
 	for _, h := range hits {
-		out.Hits = append(out.Hits, hit{h.Index, h.Role, h.Exact, h.Cut, h.Text})
+		out.Hits = append(out.Hits, hit{h.Index, h.Number, h.Role, h.Exact, h.Cut, h.Offset, h.Bytes, h.Text})
 	}
 	return out, nil
 }

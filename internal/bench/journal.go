@@ -42,7 +42,7 @@ func oneTransaction(ctx context.Context) ([]marker.Marker, error) {
 	if err != nil {
 		return nil, err
 	}
-	long := history.History{Messages: []history.Message{history.Say(history.Assistant, strings.Repeat(summary, 8))}}
+	long := history.History{Messages: []history.Message{history.Say(history.Assistant, strings.Repeat(filler, 8))}}
 	if _, err := engine.Compact(ctx, txn.NewSlice("s", long), txn.Options{TargetWindow: 4000}); err != nil {
 		return nil, err
 	}
@@ -68,3 +68,6 @@ func fillSource(ctx context.Context, journal txn.Journal, source string, pattern
 	}
 	return last, lease.Release(ctx)
 }
+
+// filler is a message of about 1,000 tokens.
+var filler = strings.Repeat("The agent read another file and found nothing to change. ", 91)

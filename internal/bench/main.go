@@ -15,9 +15,10 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "", `run one part: "strategies" or "process"`)
+	only := flag.String("only", "", `run one part: "process", "quality" or "strategies"`)
 	scale := flag.Float64("scale", 0.25, "real seconds for each second that the provider is said to take")
 	rigs := flag.String("rigs", os.Getenv("COMPACTX_TEST_RIGS"), "the folder with the real DSH, to measure it too")
+	corpus := flag.String("corpus", os.Getenv("COMPACTX_TEST_CORPUS"), "the folder whose corpus/ has real sessions, to score checkpoints on")
 	flag.Parse()
 	log.SetFlags(0)
 
@@ -27,11 +28,14 @@ func main() {
 	}
 	fmt.Printf("%s, %s/%s, %d cores\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	ctx := context.Background()
-	// The peak memory of a child process counts its parent's, so this goes first.
-	if *only != "strategies" {
+	runs := func(part string) bool { return err == nil && (*only == "" || *only == part) }
+	if runs("process") { // first, since the peak memory of a child process counts its parent's
 		err = timeProcesses(ctx, dir, *rigs)
 	}
-	if *only != "process" && err == nil {
+	if runs("quality") && *corpus != "" {
+		err = scoreQuality(ctx, dir, *corpus)
+	}
+	if runs("strategies") {
 		err = raceStrategies(ctx, dir, *scale)
 	}
 	_ = os.RemoveAll(dir)

@@ -11,14 +11,29 @@ import (
 	"github.com/compactx/compactx/internal/testkit/mockprovider"
 )
 
-// A call takes a second to start, reads at a rate, and then writes a summary of 1,000 tokens.
+// A call takes a second to start, reads its input, and then writes as much as its
+// prompt allows.
 const (
-	startSeconds   = 1
-	readRate       = 50_000 // tokens a second
-	writingSeconds = 16.7
+	startSeconds        = 1
+	readRate, writeRate = 50_000, 60 // tokens a second
+	tokensPerWord       = 1.1
+	mostWritten         = 2400 // tokens, also where the prompt sets no limit
 )
 
-var summary = strings.Repeat("The agent read another file and found nothing to change. ", 91)
+// written returns how many tokens the provider writes in answer to a prompt.
+func written(prompt string) int {
+	if words := mockprovider.Words(prompt); words > 0 {
+		return min(mostWritten, int(tokensPerWord*float64(words)))
+	}
+	return mostWritten
+}
+
+// notes returns a reply to a prompt, of about so many tokens.
+func notes(prompt string, tokens int) string {
+	const tokensPerPlace = 16
+	reply := mockprovider.Notes(prompt, tokens/tokensPerPlace)
+	return mockprovider.Notes(prompt, tokens/tokensPerPlace*tokens/mockprovider.O200k(reply))
+}
 
 // lineCounts holds the o200k tokens of each line of the histories. Counting a
 // request afresh would take the provider longer than the contenders take.
@@ -58,10 +73,10 @@ type slowProvider struct {
 	limit rateLimit
 	scale float64
 
-	mu            sync.Mutex
-	calls, billed int
-	allowance     float64 // tokens that may be sent now
-	refilled      time.Time
+	mu                    sync.Mutex
+	calls, billed, output int
+	allowance             float64 // tokens that may be sent now
+	refilled              time.Time
 }
 
 func newSlowProvider(window int, counts lineCounts, limit rateLimit, scale float64) *slowProvider {
@@ -75,8 +90,12 @@ func (p *slowProvider) answer(request mockprovider.Request, reply *mockprovider.
 	switch {
 	case request.Refusal != nil:
 	case admitted:
-		reply.Text = summary
-		time.Sleep(p.real(wait + startSeconds + float64(request.Tokens)/readRate + writingSeconds))
+		tokens := written(request.Text)
+		reply.Text, reply.OutputTokens = notes(request.Text, tokens), tokens
+		p.mu.Lock()
+		p.output += tokens
+		p.mu.Unlock()
+		time.Sleep(p.real(wait + startSeconds + float64(request.Tokens)/readRate + float64(tokens)/writeRate))
 	default:
 		reply.Refusal = &mockprovider.Refusal{Status: http.StatusTooManyRequests, Code: "rate_limit_exceeded", Message: "Rate limit reached."}
 		reply.Header = http.Header{"Retry-After-Ms": {strconv.FormatInt(p.real(wait).Milliseconds()+1, 10)}}

@@ -1,24 +1,21 @@
 package checkpoint
 
 import (
-	"cmp"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/compactx/compactx/internal/excerpt"
 	"github.com/compactx/compactx/internal/tokens"
+	"github.com/compactx/compactx/internal/toolcall"
 )
 
 const (
-	// longRunes is the length from which a message is taken for a paste.
-	longRunes = 500
+	// A plan, or a skill, gets no more than this however much room there is. The
+	// agent can have the rest again, and the record needs the room.
+	maxPlanBytes, maxSkillBytes = 10_000, 2400
+	// maxFilesRead is how many of the files that were only read are listed.
+	maxFilesRead = 60
 
-	// A shortened message keeps this much of its start, its end, and the
-	// sentences between that lay down a rule.
-	keepStart, keepEnd, keepRules = 240, 160, 2000
-
-	elementTokens = 6 // for the tags around a message
+	sectionTokens = 12 // for the tags around a section
 )
 
 // A Report says what a checkpoint pins, and what gave way in making it.
@@ -32,36 +29,42 @@ type Report struct {
 
 // Fit returns as much of p as fits budget tokens, by a copy of meter.
 //
-// The ledger may take a third of the budget, or all that the words leave, and
-// loses files that were only read first. Of the words, repeats give way first,
-// then the middles of long messages, and then whole messages by their rank.
+// The user's words come first. The rest may take all that they leave, and a third
+// of the budget in any case. Within that, running work and open tasks come before
+// the files that were changed, those before the plan and the skills, and files that
+// were only read come last.
 func (p Pins) Fit(budget int, meter tokens.Meter) (Pins, Report) {
 	words := weigh(p.Words, &meter)
-
 	room := max(budget/3, budget-words.tokens)
-	left := room
-	var fitted Pins
+	purse := purse{room, &meter}
+
+	fitted := Pins{First: p.First, Last: p.Last}
+	fitted.Running = newest(&purse, p.Running, Item.String)
+	fitted.Tasks = purse.tasks(p.Tasks)
+	if purse.pay(dirNote + string(p.Dir)) {
+		fitted.Dir = p.Dir
+	}
 	var report Report
-	for use, paths := range p.Files {
-		fitted.Files[use] = newest(paths, &left, &meter)
+	list := func(use toolcall.Use, paths []string) {
+		fitted.Files[use] = newest(&purse, paths, quotePath)
 		report.Files += len(fitted.Files[use])
-		report.FilesDropped += len(paths) - len(fitted.Files[use])
+		report.FilesDropped += len(p.Files[use]) - len(fitted.Files[use])
 	}
-	budget -= room - left
-
-	words.drop(repeated, budget)
-	words.shorten(budget)
-	for rank := paste; rank <= standing; rank++ {
-		words.drop(rank, budget)
+	reserved := 0 // so that a long list of files does not crowd these out
+	if p.Plan.Text != "" || len(p.Skills) > 0 {
+		reserved = purse.left / 2
 	}
+	purse.left -= reserved
+	list(toolcall.Changed, p.Files[toolcall.Changed])
+	list(toolcall.Removed, p.Files[toolcall.Removed])
+	purse.left += reserved
+	fitted.Plan, fitted.Skills = purse.notes(p.Plan, p.Skills)
+	read := p.Files[toolcall.Read]
+	list(toolcall.Read, read[max(0, len(read)-maxFilesRead):])
 
-	for _, w := range words.all {
-		if w.dropped {
-			report.TypedDropped++
-			continue
-		}
-		fitted.Words = append(fitted.Words, w.Words)
-		report.Typed++
+	fitted.Words = words.fit(budget - (room - purse.left))
+	report.Typed, report.TypedDropped = len(fitted.Words), len(p.Words)-len(fitted.Words)
+	for _, w := range fitted.Words {
 		if w.Shortened {
 			report.Shortened++
 		}
@@ -70,136 +73,77 @@ func (p Pins) Fit(budget int, meter tokens.Meter) (Pins, Report) {
 	return fitted, report
 }
 
-// newest returns the paths at the end of the list that fit, and charges them to left.
-func newest(paths []string, left *int, meter *tokens.Meter) []string {
-	for i, path := range slices.Backward(paths) {
-		cost := meter.Count(path) + 1
-		if cost > *left {
-			return paths[i+1:]
-		}
-		*left -= cost
+func (item Item) String() string { return item.ID + ": " + item.Text }
+
+// A purse holds the tokens that are left for the standing state.
+type purse struct {
+	left  int
+	meter *tokens.Meter
+}
+
+// pay takes the cost of a line, unless there is not that much left.
+func (p *purse) pay(line string) bool {
+	cost := p.meter.Count(line) + 1
+	if cost > p.left {
+		return false
 	}
-	return paths
+	p.left -= cost
+	return true
 }
 
-// A rank says how long a message holds out. The lowest gives way first.
-type rank int
-
-const (
-	repeated rank = iota // the user typed it again later
-	paste
-	pasteWithRule
-	routine // it was typed again but for its numbers, as in "go on with step 12"
-	ordinary
-	longOpening
-	standing // a short message that opens the task or lays down a rule
-)
-
-type weighed struct {
-	Words
-	rank          rank
-	tokens        int
-	long, dropped bool
-}
-
-type wordList struct {
-	all    []*weighed
-	tokens int
-	meter  *tokens.Meter
-}
-
-func weigh(words []Words, meter *tokens.Meter) *wordList {
-	list := &wordList{all: make([]*weighed, len(words)), meter: meter}
-	later, laterWording := map[string]bool{}, map[string]bool{}
-	for i, w := range slices.Backward(words) {
-		entry := &weighed{Words: w, rank: ordinary, tokens: meter.Count(w.Text) + elementTokens}
-		entry.long = w.Shortened || utf8.RuneCountInString(w.Text) >= longRunes
-		switch {
-		case later[w.Text]:
-			entry.rank = repeated
-		case entry.long && i == 0:
-			entry.rank = longOpening
-		case entry.long:
-			entry.rank = paste
-		case i == 0 || excerpt.Rules.In(w.Text):
-			entry.rank = standing
-		default:
-			wording := strings.Map(withoutDigits, w.Text)
-			if laterWording[wording] {
-				entry.rank = routine
-			}
-			laterWording[wording] = true
-		}
-		later[w.Text] = true
-		list.all[i] = entry
-		list.tokens += entry.tokens
+// newest returns the items at the end of a list that can be paid for.
+func newest[T any](p *purse, items []T, line func(T) string) []T {
+	if len(items) == 0 || p.left <= sectionTokens {
+		return nil
 	}
-	return list
-}
-
-func withoutDigits(r rune) rune {
-	if '0' <= r && r <= '9' {
-		return -1
-	}
-	return r
-}
-
-// largestFirst returns the messages, ties newest first.
-func (l *wordList) largestFirst() []*weighed {
-	order := slices.Clone(l.all)
-	slices.Reverse(order)
-	slices.SortStableFunc(order, func(a, b *weighed) int { return cmp.Compare(b.tokens, a.tokens) })
-	return order
-}
-
-// shorten cuts the middle out of long messages, longest first, while the list is over budget.
-func (l *wordList) shorten(budget int) {
-	for _, w := range l.largestFirst() {
-		if w.dropped || !w.long || l.tokens <= budget {
-			continue
-		}
-		if !w.Shortened {
-			if text := shortened(w.Text); len(text) < len(w.Text) {
-				cost := l.meter.Count(text) + elementTokens
-				l.tokens += cost - w.tokens
-				w.Words, w.tokens = Words{Text: text, Shortened: true}, cost
-			}
-		}
-		if w.rank == paste && excerpt.Rules.In(w.Text) {
-			w.rank = pasteWithRule
+	p.left -= sectionTokens
+	for i, item := range slices.Backward(items) {
+		if !p.pay(line(item)) {
+			return items[i+1:]
 		}
 	}
+	return items
 }
 
-// drop leaves out messages of one rank while the list is over budget.
-func (l *wordList) drop(r rank, budget int) {
-	order := l.all
-	if r == standing {
-		order = l.largestFirst() // an old rule is no less binding than a new one
+// tasks returns the open tasks and, while some are open, the latest that are done,
+// which show how far the work has got. A list that is all done is of no more use.
+func (p *purse) tasks(all []Item) []Item {
+	const maxDone = 10
+	done := slices.DeleteFunc(slices.Clone(all), func(item Item) bool { return !item.done() })
+	if len(done) == len(all) {
+		return nil
 	}
-	for _, w := range order {
-		if w.rank == r && !w.dropped && l.tokens > budget {
-			w.dropped = true
-			l.tokens -= w.tokens
-		}
-	}
+	kept := newest(p, slices.DeleteFunc(slices.Clone(all), Item.done), Item.String)
+	kept = slices.Concat(kept, newest(p, done[max(0, len(done)-maxDone):], Item.String))
+	return slices.DeleteFunc(slices.Clone(all), func(item Item) bool { return !slices.Contains(kept, item) })
 }
 
-// ruleSearchBytes bounds the search of one paste for rules, at each end.
-const ruleSearchBytes = 16 << 10
-
-func shortened(text string) string {
-	start := excerpt.Cut(text, keepStart)
-	end := max(start, excerpt.Cut(text, max(0, len(text)-keepEnd)), excerpt.RuneStart(text, max(0, len(text)-2*keepEnd)))
-	middle := text[start:end]
-	if len(middle) > 2*ruleSearchBytes {
-		middle = middle[:ruleSearchBytes] + "\n" + middle[len(middle)-ruleSearchBytes:]
-	}
-	pieces, room := []string{strings.TrimSpace(text[:start])}, keepRules
-	for sentence := range excerpt.Sentences(middle) {
-		if len(sentence) <= room && excerpt.Rules.In(sentence) {
-			pieces, room = append(pieces, sentence), room-len(sentence)
+// notes gives the plan up to two thirds of what is left, and each skill half of
+// what is left by then, the latest first.
+func (p *purse) notes(plan Note, skills []Note) (Note, []Note) {
+	plan = p.note(plan, maxPlanBytes, p.left*2/3)
+	var kept []Note
+	for _, skill := range slices.Backward(skills) {
+		if skill = p.note(skill, maxSkillBytes, p.left/2); skill != (Note{}) {
+			kept = append(kept, skill)
 		}
 	}
-	return strings.Join(append(pieces, strings.TrimSpace(text[end:])), " […] ")
+	slices.Reverse(kept)
+	return plan, kept
+}
+
+// note returns n cut to so many bytes and tokens, or the zero Note if not even
+// its name and number can be paid for.
+func (p *purse) note(n Note, bytes, tokens int) Note {
+	if n == (Note{}) {
+		return n
+	}
+	n.Text = excerpt.Middle(n.Text, bytes, excerpt.Mark(n.Number))
+	if cost := p.meter.Count(n.Text); cost > tokens {
+		n.Text = excerpt.Middle(n.Text, len(n.Text)*tokens/cost*9/10, excerpt.Mark(n.Number))
+	}
+	if !p.pay(n.element(skillTag)) {
+		return Note{}
+	}
+	return n
 }

@@ -5,8 +5,14 @@ import "github.com/compactx/compactx/history"
 // An Exchange is a call with its result.
 type Exchange struct {
 	Call   history.Part
-	Result history.Part // zero if the call was never answered
+	Action Action
+
+	Result       history.Part // zero if the call was never answered
+	ResultNumber int          // of the message that holds it
 }
+
+// Answered reports whether the call has a result.
+func (e Exchange) Answered() bool { return e.Result.Kind != "" }
 
 // Exchanges returns the calls in messages, in order, each with its result.
 func Exchanges(messages []history.Message) []Exchange {
@@ -17,11 +23,11 @@ func Exchanges(messages []history.Message) []Exchange {
 		for _, part := range m.Parts {
 			if part.Kind == history.Call {
 				pairs.Call(part.CallID, len(exchanges))
-				exchanges = append(exchanges, Exchange{Call: part})
+				exchanges = append(exchanges, Exchange{Call: part, Action: Parse(part)})
 			}
 			if part.Kind == history.Result {
 				if i, ok := pairs.Answer(part.CallID); ok {
-					exchanges[i].Result = part
+					exchanges[i].Result, exchanges[i].ResultNumber = part, m.Number
 				}
 			}
 		}

@@ -20,7 +20,7 @@ const maxPathBytes = 1024
 // parseShell finds the files that a script plainly reads or changes: those that
 // well-known commands and redirections name with no variable or glob.
 func parseShell(script string) Action {
-	s := shell{Action: Action{Command: script}}
+	s := shell{Action: Action{Effect: Runs, Command: script}}
 	if len(script) > maxScriptBytes || strings.Count(script, "(")+strings.Count(script, "{") > maxScriptBrackets {
 		return s.Action
 	}
@@ -28,6 +28,7 @@ func parseShell(script string) Action {
 	if err != nil {
 		return s.Action
 	}
+	s.Effect = Looks // until some command shows otherwise
 	syntax.Walk(file, s.visit)
 	return s.Action
 }
@@ -50,6 +51,9 @@ func (s *shell) visit(node syntax.Node) bool {
 	case *syntax.Redirect:
 		if node.Op == syntax.RdrOut || node.Op == syntax.AppOut || node.Op == syntax.RdrAll {
 			s.add(Changed, literal(node.Word))
+			if !strings.HasPrefix(literal(node.Word), "/dev/") {
+				s.Effect = Runs
+			}
 		}
 	case *syntax.Subshell:
 		outside := s.place
@@ -62,6 +66,26 @@ func (s *shell) visit(node syntax.Node) bool {
 	return true
 }
 
+// lookers are the programs whose output says only what is on disk, and
+// gitLookers those of git's commands. The log is not among them: which commits
+// there were at the time is part of the story.
+var (
+	lookers = strings.Fields("cd pwd ls tree cat head tail less nl sed awk grep egrep rg ag find fd wc sort uniq cut tr " +
+		"echo printf true test [ file stat du which basename dirname diff jq")
+	gitLookers = strings.Fields("status diff show blame grep ls-files")
+)
+
+func onlyLooks(operands, flags []string) bool {
+	program := path.Base(operands[0])
+	writes := slices.ContainsFunc(flags, func(flag string) bool {
+		return flag == "-delete" || flag == "-exec" || program == "sed" && strings.HasPrefix(flag, "-i")
+	})
+	if program == "git" {
+		return len(operands) > 1 && slices.Contains(gitLookers, operands[1])
+	}
+	return !writes && slices.Contains(lookers, program)
+}
+
 func (s *shell) run(words []*syntax.Word) {
 	var flags, operands []string
 	for _, word := range words {
@@ -70,6 +94,9 @@ func (s *shell) run(words []*syntax.Word) {
 		} else {
 			operands = append(operands, text)
 		}
+	}
+	if len(operands) > 0 && !onlyLooks(operands, flags) {
+		s.Effect = Runs
 	}
 	if len(operands) > 1 && operands[0] == "git" && (operands[1] == "mv" || operands[1] == "rm") {
 		operands = operands[1:]
@@ -121,7 +148,7 @@ func (s *shell) add(use Use, names ...string) {
 	for _, name := range names {
 		count := strings.Trim(name, "+0123456789") == "" // as in head -n 20
 		if name = s.resolve(name); name != "" && !count && !strings.HasPrefix(name, "/dev/") {
-			s.Files = append(s.Files, File{name, use})
+			s.Files = append(s.Files, File{Path: name, Use: use})
 		}
 	}
 }

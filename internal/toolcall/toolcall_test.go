@@ -7,28 +7,39 @@ import (
 	"github.com/compactx/compactx/history"
 )
 
+type touch struct {
+	path string
+	use  Use
+}
+
 var calls = []struct {
 	name, arguments string
-	want            []File
+	want            []touch
 }{
-	{"Read", `{"file_path":"/a.go","limit":20}`, []File{{"/a.go", Read}}},
-	{"edit", `{"filePath":"a.go","oldText":"\ud83d"}`, []File{{"a.go", Changed}}},
-	{"write", `{"path":"a.go","content":"cut sho`, []File{{"a.go", Changed}}},
-	{"str_replace_editor", `{"command":"view","path":"a.go"}`, []File{{"a.go", Read}}},
-	{"delete_file", `{"target_file":"a.go"}`, []File{{"a.go", Removed}}},
+	{"Read", `{"file_path":"/a.go","limit":20}`, []touch{{"/a.go", Read}}},
+	{"edit", `{"filePath":"a.go","oldText":"\ud83d"}`, []touch{{"a.go", Changed}}},
+	{"write", `{"path":"a.go","content":"cut sho`, nil},
+	{"exec", `const p = "*** Begin Patch\n*** Update File: a.go\n@@\n-a\n+b\n*** End Patch"; await tools.exec_command({cmd: 'rm b.go'})`, []touch{{"a.go", Changed}, {"b.go", Removed}}},
+	{"exec_command", `{"cmd":"cat a.go","workdir":"/src"}`, []touch{{"/src/a.go", Read}}},
+	{"str_replace_editor", `{"command":"view","path":"a.go"}`, []touch{{"a.go", Read}}},
+	{"delete_file", `{"target_file":"a.go"}`, []touch{{"a.go", Removed}}},
 	{"Grep", `{"pattern":"x","path":"src"}`, nil},
-	{"apply_patch", "*** Begin Patch\n*** Update File: a.go\n*** Delete File: b.go\n*** End Patch", []File{{"a.go", Changed}, {"b.go", Removed}}},
-	{"shell", `{"command":["bash","-lc","sed -n '1,20p' a.go | head -n 5"]}`, []File{{"a.go", Read}}},
-	{"exec_command", `{"cmd":"cd /src && sed -i 's/a/b/' a.go 2>/dev/null; echo x >> \"my log\""}`, []File{{"/src/a.go", Changed}, {"/src/my log", Changed}}},
-	{"bash", `{"command":"git mv a.go b.go lib/"}`, []File{{"a.go", Removed}, {"b.go", Removed}, {"lib/a.go", Changed}, {"lib/b.go", Changed}}},
-	{"bash", `{"command":"(cd web && npm test); sed -i s/a/b/ a.go b.go"}`, []File{{"a.go", Changed}, {"b.go", Changed}}},
-	{"bash", `{"command":"sed -i '' s/a/b/ a.go; git rm --cached .env; cd $TMP && rm b.go"}`, []File{{"a.go", Changed}}},
+	{"apply_patch", "*** Begin Patch\n*** Update File: a.go\n*** Delete File: b.go\n*** End Patch", []touch{{"a.go", Changed}, {"b.go", Removed}}},
+	{"shell", `{"command":["bash","-lc","sed -n '1,20p' a.go | head -n 5"]}`, []touch{{"a.go", Read}}},
+	{"exec_command", `{"cmd":"cd /src && sed -i 's/a/b/' a.go 2>/dev/null; echo x >> \"my log\""}`, []touch{{"/src/a.go", Changed}, {"/src/my log", Changed}}},
+	{"bash", `{"command":"git mv a.go b.go lib/"}`, []touch{{"a.go", Removed}, {"b.go", Removed}, {"lib/a.go", Changed}, {"lib/b.go", Changed}}},
+	{"bash", `{"command":"(cd web && npm test); sed -i s/a/b/ a.go b.go"}`, []touch{{"a.go", Changed}, {"b.go", Changed}}},
+	{"bash", `{"command":"sed -i '' s/a/b/ a.go; git rm --cached .env; cd $TMP && rm b.go"}`, []touch{{"a.go", Changed}}},
 	{"bash", `{"command":"rm $TMP/x *.o; echo 'rm a.go'; cat <<E\nrm b.go\nE"}`, nil},
 }
 
 func TestParse(t *testing.T) {
 	for _, c := range calls {
-		if got := Parse(history.Part{Name: c.name, Text: c.arguments}).Files; !slices.Equal(got, c.want) {
+		var got []touch
+		for _, file := range Parse(history.Part{Name: c.name, Text: c.arguments}).Files {
+			got = append(got, touch{file.Path, file.Use})
+		}
+		if !slices.Equal(got, c.want) {
 			t.Errorf("%s %s: got %v, want %v", c.name, c.arguments, got, c.want)
 		}
 	}
@@ -45,4 +56,37 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestOnlyTheHarnessSaysThatACommandFailed(t *testing.T) {
+	const header = "Chunk ID: a\nWall time: 1.0 seconds\n"
+	for _, c := range []struct {
+		result history.Part
+		want   Outcome
+	}{
+		{history.Part{Text: header + "Process exited with code 0\nOriginal token count: 4\nOutput:\nerror: a name\nProcess exited with code 1"},
+			Outcome{Output: "error: a name\nProcess exited with code 1"}},
+		{history.Part{Text: "Command: sh -c 'a\nb'\n" + header + "Process exited with code 2\nOutput:\n--- FAIL"}, Outcome{Output: "--- FAIL", Failed: true, Exit: 2}},
+		{history.Part{Text: header + "Process running with session ID 7\nOutput:\n"}, Outcome{Job: "7"}},
+		{history.Part{Text: `{"output":"no match","metadata":{"exit_code":1}}`}, Outcome{Output: "no match", Failed: true, Exit: 1}},
+		{history.Part{Text: "Exit code 3\nboom", Failed: true}, Outcome{Output: "boom", Failed: true, Exit: 3}},
+		{history.Part{Text: "Exit code 3\nis in this file"}, Outcome{Output: "Exit code 3\nis in this file"}},
+		{history.Part{Text: "boom\n[exit code: 1]"}, Outcome{Output: "boom\n", Failed: true, Exit: 1}},
+		{history.Part{Text: "Async agent launched successfully.\nagentId: a7f3 (internal)"}, Outcome{Job: "a7f3"}},
+	} {
+		if got := OutcomeOf(c.result); got != c.want {
+			t.Errorf("%q: got %+v", c.result.Text, got)
+		}
+	}
+}
+
+func TestADiffHasOnlyWhatChanged(t *testing.T) {
+	for _, arguments := range []string{
+		`{"file_path":"a.go","old_string":"same\n\told()\n","new_string":"\tsame\n\tnew()\n"}`,
+		`{"input":"*** Begin Patch\n*** Update File: a.go\n@@\n same\n-\told()\n+\tnew()\n*** End Patch"}`,
+	} {
+		if got := Parse(history.Part{Name: "edit", Text: arguments}).Files[0].Change.Diff(); got != "+new()\n-old()" {
+			t.Errorf("%s: got %q", arguments, got)
+		}
+	}
 }

@@ -1,8 +1,13 @@
 // Package extractive summarises by rule, with no model and no network.
 //
-// It quotes what a person needs in order to resume: requests and how each
-// ended, decisions, commands, errors, and the latest state. It understands
-// nothing, so a model's summary is better; this one is free, private and instant.
+// It writes a record that an agent can work from: the dialogue in order, and each
+// call that changed or ran something, with how it ended. What cannot be had again,
+// such as a ticket or a subagent's report, gets room. What is on disk does not.
+// When there is too much, older entries are cut first, and each cut has the number
+// under which recall finds the rest.
+//
+// The user's own words, the plan and the tasks are not in its reply. The engine
+// pins those with any summariser, and puts the words in their places in a record.
 package extractive
 
 import (
@@ -19,7 +24,7 @@ const Name = "extractive"
 
 // rules is the route's model. It changes with the rules, so that summaries
 // made by old ones are not reused.
-const rules = "rules-1"
+const rules = "rules-2"
 
 // A Summarizer is the extractive summariser. The zero value has no limits, so
 // it reads any history in one call.
@@ -40,10 +45,14 @@ func (Summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply, er
 	if err := ctx.Err(); err != nil {
 		return txn.Reply{}, err
 	}
-	var n notes
+	var r record
 	for _, summary := range req.Summaries {
-		n.absorb(summary)
+		r.absorb(summary, 0)
 	}
-	n.read(req.Messages)
-	return txn.Reply{Text: n.write(cmp.Or(req.AimTokens, req.MaxOutputTokens/2), req.Focus), Finish: marker.FinishStop}, nil
+	if req.Originals != nil {
+		r.read(req.Originals, req.Dir)
+	} else {
+		r.read(req.Messages, req.Dir)
+	}
+	return txn.Reply{Text: r.write(cmp.Or(req.AimTokens, req.MaxOutputTokens/2), req.Focus), Finish: marker.FinishStop}, nil
 }

@@ -120,6 +120,14 @@ func (s *Source) Kind() string {
 	return s.last.kind
 }
 
+// KeepsOriginals reports whether the file itself holds the messages that were
+// replaced, as an agent's log does. It is false until the file has been read.
+func (s *Source) KeepsOriginals() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.last != nil && s.last.log != nil
+}
+
 // Close releases the agent's lock, if [Source.Claim] took it.
 func (s *Source) Close() error {
 	s.mu.Lock()

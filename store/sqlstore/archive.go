@@ -118,7 +118,7 @@ func (s *Session) Replaced(ctx context.Context, visit func(history.Message)) err
 		if err != nil {
 			return s.db.named(ctx, err)
 		}
-		m, err := decodeMessage(e.body)
+		m, err := e.message()
 		if err != nil {
 			return err
 		}

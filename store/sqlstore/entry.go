@@ -44,6 +44,16 @@ const entryColumns = `kind, place, tokens, body`
 
 func (e *entry) columns() []any { return []any{&e.kind, &e.place, &e.tokens, &e.body} }
 
+// message decodes a message of the conversation. Its number is its place, unless
+// it is a checkpoint, which only stands in the place of the last that it replaced.
+func (e entry) message() (history.Message, error) {
+	m, err := decodeMessage(e.body)
+	if !m.Has(history.Checkpoint) {
+		m.Number = int(e.place)
+	}
+	return m, err
+}
+
 // entries prepares messages for the log, with no place yet.
 func (s *Session) entries(k kind, messages ...history.Message) ([]entry, error) {
 	var meter history.Meter
@@ -97,7 +107,7 @@ func (v *surface) add(e entry) (err error) {
 		m, err = decodeMessage(e.body)
 		v.Head = append(v.Head, m)
 	case kindMessage:
-		m, err = decodeMessage(e.body)
+		m, err = e.message()
 		v.Messages, v.places = append(v.Messages, m), append(v.places, e.place)
 	}
 	return err

@@ -12,8 +12,8 @@ func TestEveryFieldOfAMessageIsStored(t *testing.T) {
 	if stored, all := len(texts(&part))+len(flags(&part))+1, reflect.TypeOf(part).NumField(); stored != all {
 		t.Errorf("%d of a part's %d fields are stored", stored, all)
 	}
-	if all := reflect.TypeFor[history.Message]().NumField(); all != 3 {
-		t.Errorf("3 of a message's %d fields are stored", all)
+	if all := reflect.TypeFor[history.Message]().NumField(); all != 4 {
+		t.Errorf("of a message's %d fields 3 are stored, and its place gives its number", all)
 	}
 }
 

@@ -96,6 +96,7 @@ func TestSessionRoundTripsAnyBytes(t *testing.T) {
 			testdb.Check(s.Append(ctx, want.Messages...))
 			testdb.Check(s.SetHead(ctx, want.Tools, want.Head...))
 
+			want.Messages[0].Number, want.Messages[1].Number = 1, 2
 			s = testdb.Must(testdb.Open(t, name).OpenSession(ctx, s.Name()))
 			if got := testdb.Must(s.History(ctx)); !reflect.DeepEqual(got, want) {
 				t.Errorf("got  %+v\nwant %+v", got, want)

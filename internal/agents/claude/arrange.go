@@ -41,14 +41,38 @@ type arrangement struct {
 	turns    []turn
 }
 
-func arrange(records []*record, content map[int]history.Message) []turn {
-	a := arrangement{content: content, answered: map[string]bool{}}
+func newArrangement(records []*record, content map[int]history.Message) *arrangement {
+	a := &arrangement{content: content, answered: map[string]bool{}}
 	for _, r := range records {
 		for _, call := range r.calls {
 			a.answered[call] = a.answered[call] || r.kind == prompt
 		}
 	}
-	all := exchanges(records)
+	return a
+}
+
+// has reports whether the content of a whole exchange has been read.
+func (a *arrangement) has(exchange []*record) bool {
+	for _, r := range slices.Backward(exchange) { // the last is the likeliest to be missing
+		if _, ok := a.content[r.line]; !ok {
+			return false
+		}
+	}
+	return true
+}
+
+// take returns the turns of one exchange, and lets go of its content.
+func (a *arrangement) take(exchange []*record) []turn {
+	a.turns = nil
+	a.add(exchange, false)
+	for _, r := range exchange {
+		delete(a.content, r.line)
+	}
+	return a.turns
+}
+
+func arrange(records []*record, content map[int]history.Message) []turn {
+	a, all := newArrangement(records, content), exchanges(records)
 	for i, exchange := range all {
 		prompted := slices.ContainsFunc(exchange, func(r *record) bool { return r.kind == prompt && len(r.calls) == 0 })
 		a.add(exchange, i == len(all)-1 && !prompted)

@@ -29,6 +29,8 @@ func message(r jsontree.Value) history.Message {
 		}
 		if r.Get("isCompactSummary").IsTrue() && part.Text != "" {
 			part.Kind = history.Summary
+		} else if part.Kind == history.Text && m.Role == history.User && r.Get("isSidechain").IsTrue() && !r.Get("isMeta").IsTrue() {
+			part.Kind = history.Delegated
 		} else if part.Kind == history.Checkpoint || part.Kind == history.Text && m.Role == history.User && !typed(r) {
 			part.Kind = history.Context
 		}

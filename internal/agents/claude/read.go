@@ -74,6 +74,7 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 		return nil, diag.New(diag.InputMalformed, "line %d is cut short, and no message comes before it", l.end.Torn[0].Number)
 	}
 	l.history.Model, l.history.Window = window(main.model)
+	l.history.Dir = l.project
 	l.history.Window = cmp.Or(main.window, l.history.Window)
 	l.tree = newTree(main.records, l.end.Torn)
 	chain, err := l.tree.chain(chosen)
@@ -152,12 +153,12 @@ func (l *log) load(ctx context.Context, f agentlog.File, visible []*record, g re
 		return nil
 	})
 	for _, t := range arrange(visible, content) {
-		l.history.Messages, l.shown = append(l.history.Messages, t.Message), append(l.shown, t.records)
+		l.history.Messages, l.shown = append(l.history.Messages, l.tree.numbered(t)), append(l.shown, t.records)
 	}
 	return err
 }
 
-// Replaced visits a reply block by block, as it is stored.
+// Replaced holds only one exchange at a time.
 func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.Message)) error {
 	if l.tree.last == nil {
 		return nil
@@ -171,11 +172,15 @@ func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.
 	copied := func(r *record) bool { return r.original != "" }
 	originals := slices.DeleteFunc(l.tree.ancestry(l.leaf), copied)
 	replaced := slices.DeleteFunc(spoken(l.tree.withStrays(originals, 0)), func(r *record) bool {
-		return r.line > l.tree.last.line || visible[r] || r.summary || copied(r)
+		return r.line > l.tree.last.line || visible[r] || l.tree.supersedes(r) || copied(r)
 	})
-	return jsonl.Pick(ctx, f.Reader(), lines(replaced), decode, func(_ jsonl.Line, m history.Message) error {
-		if len(m.Parts) > 0 {
-			visit(m)
+	a, pending := newArrangement(replaced, map[int]history.Message{}), exchanges(replaced)
+	return jsonl.Pick(ctx, f.Reader(), lines(replaced), decode, func(line jsonl.Line, m history.Message) error {
+		a.content[line.Number] = m
+		for ; len(pending) > 0 && a.has(pending[0]); pending = pending[1:] {
+			for _, t := range a.take(pending[0]) {
+				visit(l.tree.numbered(t))
+			}
 		}
 		return nil
 	})

@@ -43,7 +43,7 @@ func TestTheHistoryIsWhatIsSent(t *testing.T) {
 		"a gap that is bridged":              {greeting(user("u2<gone")), hello + " | user text:u2"},
 		"a gap of over five seconds":         {greeting(late), "user text:u2"},
 		"a sidechain":                        {greeting(user("s1") + `,"isSidechain":true`), hello},
-		"a subagent's own file":              {transcript(user("s1")+`,"isSidechain":true`, answer("s2<s1")+`,"isSidechain":true`), "user context:s1 | assistant text:s2"},
+		"a subagent's own file":              {transcript(user("s1")+`,"isSidechain":true`, answer("s2<s1")+`,"isSidechain":true`), "user delegated:s1 | assistant text:s2"},
 
 		"failed turns":             {greeting(user("u2<a1"), failure("e<u2", ""), user("u3<e")), hello + " | user text:u2 | user text:u3"},
 		"a reply that only thinks": {greeting(blocks("t<a1", "m", thinking), blocks("b<t", "m", text("\n")), user("u2<b")), hello + " | user text:u2"},

@@ -81,8 +81,8 @@ func TestReplacedHasEachMessageOnce(t *testing.T) {
 	if got := logtest.Replaced(t, Agent, data); got != nil {
 		t.Errorf("before any compaction: %v", got)
 	}
-	want := []string{"user text:u1", "assistant text:a1", "user text:u2", "assistant reasoning:hm",
-		"assistant call:x", "assistant call:y", "user result:x", "user result:y", "assistant text:a2"}
+	want := []string{"user text:u1", "assistant text:a1", "user text:u2", "assistant reasoning:hm call:x call:y",
+		"user result:x result:y", "assistant text:a2"}
 	for _, data := range [][]byte{data, earlier(data)} {
 		twice := logtest.Compact(t, Agent, logtest.Compact(t, Agent, data, 2), 5)
 		logtest.Expect(t, logtest.Replaced(t, Agent, twice), want...)

@@ -40,6 +40,8 @@ type item struct {
 	ours  bool   // it is a checkpoint that compactx wrote
 	size  int    // in bytes
 	sum   uint64 // the same for each copy of it
+
+	number int // in the conversation, which a copy shares; 0 if only a compaction has it
 }
 
 func outlineItem(line, index int, v jsontree.Value) (item, error) {

@@ -69,7 +69,7 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 		l.apply(e)
 	}
 
-	l.history.Format = responses.Format
+	l.history.Format, l.history.Dir = responses.Format, l.project
 	if text := own.meta.Get("base_instructions", "text"); text.IsString() {
 		head, _ := wire.Decode(jsonl.With(jsontree.Value{}, map[string][]byte{"instructions": text.Raw()}))
 		l.history.Head = []history.Message{head}
@@ -115,7 +115,11 @@ func (l *log) findBases(ctx context.Context, f agentlog.File) error {
 	return nil
 }
 
-func decode(it item, v jsontree.Value) history.Message { return message(v, it.ours) }
+func decode(it item, v jsontree.Value) history.Message {
+	m := message(v, it.ours)
+	m.Number = it.number
+	return m
+}
 
 // load decodes items, and visits each once, in the order of the files.
 func load[T any](ctx context.Context, f agentlog.File, files []*rollout, items []item, decode func(item, jsontree.Value) T, visit func(item, T)) error {

@@ -55,20 +55,47 @@ type state struct {
 	// of them. If some are gone, the summary stays, and the rest follow it.
 	readable []item
 	whole    bool   // nothing is missing before readable
-	logged   []item // every item that has a record of its own
+	logged   []item // every item of the conversation, once
 }
 
 func (s *state) apply(e event) {
 	items := slices.DeleteFunc(slices.Clone(e.items), func(it item) bool { return it.class == unsent })
 	switch e.kind {
 	case added:
+		s.log(items)
 		s.sent, s.readable = append(s.sent, items...), append(s.readable, items...)
-		s.logged = append(s.logged, items...)
 	case compacted:
+		if s.whole && len(s.logged) > 0 {
+			s.numberCopies(items)
+		} else {
+			s.log(items) // they are all that is left of what came before
+		}
 		if e.early {
 			items = append(recentPrompts(s.sent), items...)
 		}
 		s.sent, s.readable, s.whole = items, s.unseal(items), true
+	}
+}
+
+// log gives items the next numbers.
+func (s *state) log(items []item) {
+	for i := range items {
+		items[i].number = len(s.logged) + 1
+		s.logged = append(s.logged, items[i])
+	}
+}
+
+// numberCopies gives each item that a compaction kept the number of its
+// original. Of those that are alike, it is the latest that are kept.
+func (s *state) numberCopies(items []item) {
+	numbers := map[uint64][]int{}
+	for _, it := range s.readable {
+		numbers[it.sum] = append(numbers[it.sum], it.number)
+	}
+	for i, it := range slices.Backward(items) {
+		if alike := numbers[it.sum]; len(alike) > 0 {
+			items[i].number, numbers[it.sum] = alike[len(alike)-1], alike[:len(alike)-1]
+		}
 	}
 }
 

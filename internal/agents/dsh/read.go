@@ -53,13 +53,14 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 	if err := l.closeOpen(); err != nil {
 		return nil, err
 	}
-	l.history.Window = cmp.Or(l.refused, l.history.Window)
+	l.history.Window, l.history.Dir = cmp.Or(l.refused, l.history.Window), l.cwd
 	for i, n := range l.surface {
 		switch {
 		case len(n.Parts) == 0:
 		case i == 0 && l.headed:
 			l.history.Head = []history.Message{n.Message}
 		default:
+			n.Number = n.number
 			l.shown, l.history.Messages = append(l.shown, i), append(l.history.Messages, n.Message)
 		}
 		if n.signed {
@@ -113,7 +114,7 @@ func (l *log) apply(line jsonl.Line, c *content) error {
 	}
 	kind, data := line.Get("type").Text(), line.Get("data")
 	if _, ok := roles[kind]; ok {
-		if err := l.place(line, node{l.next, line.Number, c}); err != nil {
+		if err := l.place(line, node{seq: l.next, line: line.Number, content: c}); err != nil {
 			return err
 		}
 	} else if line.Get("surfaceOp").Exists() && !line.Get("ignorable").IsTrue() {
@@ -179,8 +180,9 @@ func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.
 				return nil
 			}
 			return readContent(line.Value)
-		}, func(_ jsonl.Line, c *content) error {
+		}, func(line jsonl.Line, c *content) error {
 			if c != nil && len(c.Parts) > 0 {
+				c.Number = line.Number
 				visit(c.Message)
 			}
 			return nil

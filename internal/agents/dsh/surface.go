@@ -14,7 +14,8 @@ import (
 // A node is an event on the surface.
 type node struct {
 	seq, line int
-	*content  // nil until it is read
+	number    int // the line on which its message was first written; 0 for a summary
+	*content      // nil until it is read
 }
 
 // place puts a message on the surface. A replaced run is named by its two ends,
@@ -24,6 +25,7 @@ func (l *log) place(line jsonl.Line, n node) error {
 		return line.Malformed("a message without content")
 	}
 	from, to := len(l.surface), len(l.surface)
+	n.number = line.Number
 	if op := line.Get("surfaceOp"); !op.Is("append") {
 		start, end := "start", "end"
 		if l.format >= formatSeqNames {
@@ -32,6 +34,10 @@ func (l *log) place(line jsonl.Line, n node) error {
 		from, to = l.find(op.Get(start)), l.find(op.Get(end))+1
 		if from < 0 || to <= from {
 			return line.Malformed("the message is not appended, and replaces no run of earlier ones")
+		}
+		n.number = 0
+		if line.Get("type").Is("tool/result") { // it was shortened
+			n.number = l.surface[from].number
 		}
 	}
 	if from == 0 {

@@ -55,6 +55,7 @@ func (l *log) add(line jsonl.Line, e entry) error {
 			return line.Malformed("expected the session's header, with a number for its version")
 		}
 		l.cwd, l.version = line.Get("cwd").Text(), cmp.Or(version, 1)
+		l.history.Dir = l.cwd
 		if l.version < 1 || l.version > latestVersion {
 			return diag.New(diag.VersionUnsupported, "pi session version %d", l.version)
 		}
@@ -146,6 +147,19 @@ func lines(entries []entry, k kind) []int {
 	return numbers
 }
 
+// numbers returns, by its line, the number of each message on the path: the line
+// on which it was first written.
+func (l *log) numbers() map[int]int {
+	byID, byLine := map[string]int{}, map[int]int{}
+	for _, e := range l.path {
+		if e.kind == spoken {
+			byID[e.id] = cmp.Or(byID[e.original], e.line)
+			byLine[e.line] = byID[e.id]
+		}
+	}
+	return byLine
+}
+
 func (l *log) readMessages(ctx context.Context, f agentlog.File) error {
 	edits, err := l.edits(ctx, f)
 	if err != nil {
@@ -169,8 +183,10 @@ func (l *log) readMessages(ctx context.Context, f agentlog.File) error {
 		return nil
 	})
 	var waiting []history.Part
+	numbers := l.numbers()
 	for _, e := range visible {
 		if m := messages[e.line]; len(m.Parts) > 0 {
+			m.Number = numbers[e.line]
 			waiting = l.show(e, m, waiting)
 		}
 	}
@@ -206,11 +222,13 @@ func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.
 		copied[e.original] = true
 	}
 	_, kept := l.cut()
+	numbers := l.numbers()
 	replaced := slices.DeleteFunc(slices.Clone(l.path[:kept]), func(e entry) bool { return copied[e.id] })
 	return jsonl.Pick(ctx, f.Reader(), lines(replaced, spoken), func(line jsonl.Line) history.Message {
 		return message(line.Value, jsontree.Value{})
-	}, func(_ jsonl.Line, m history.Message) error {
+	}, func(line jsonl.Line, m history.Message) error {
 		if len(m.Parts) > 0 {
+			m.Number = numbers[line.Number]
 			visit(m)
 		}
 		return nil

@@ -52,7 +52,7 @@ func killOnce(t *testing.T, phase int, delay time.Duration, lengths *[phases]tim
 	var first, last sync.Once
 	r := newRig(t, func(req mockprovider.Request, _ *mockprovider.Reply) {
 		first.Do(func() { begun <- time.Now() })
-		if strings.Contains(req.Text, "went well") { // it reads the other replies
+		if strings.Contains(req.Text, "the next step") { // only the last segment is asked for it
 			last.Do(func() { begun <- time.Now() })
 		}
 	})

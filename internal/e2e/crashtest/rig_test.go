@@ -193,15 +193,13 @@ func (r *rig) paidOnce(markers []marker.Marker) {
 	if charged := count(markers, fsm.Dispatch); len(requests) > charged {
 		r.Fatalf("the provider got %d calls, and the journal has %d", len(requests), charged)
 	}
-	finals := 0
+	summaries := 0
 	for _, m := range markers {
 		var number int
 		if _, err := fmt.Sscanf(m.Text, "reply %d", &number); err != nil {
 			continue
 		}
-		if m.Call.Purpose == marker.PurposeFinal {
-			finals++
-		}
+		summaries++
 		for i := range steps {
 			holds := func(req mockprovider.Request) bool { return strings.Contains(req.Text, fact(i)) }
 			if holds(requests[number-1]) && slices.ContainsFunc(requests[number:], holds) {
@@ -209,7 +207,7 @@ func (r *rig) paidOnce(markers []marker.Marker) {
 			}
 		}
 	}
-	if finals != 1 {
-		r.Fatalf("the last summary was journaled %d times", finals)
+	if summaries < 2 {
+		r.Fatalf("%d summaries were journaled, of a history that takes several calls", summaries)
 	}
 }

@@ -65,7 +65,13 @@ func Compact(t testing.TB, agent agentlog.Agent, data []byte, count int) []byte 
 	}
 	result := slices.Concat(data[:edit.Keep], edit.Add)
 	want, err := log.History().Replace(r)
-	if got := Read(t, agent, result).History(); err != nil || !reflect.DeepEqual(got, want) {
+	got := Read(t, agent, result).History()
+	for i := range min(len(got.Messages), len(want.Messages)) {
+		if want.Messages[i].Number == 0 && i > 0 { // a reader made it up, and it may since have been written down
+			want.Messages[i].Number = got.Messages[i].Number
+		}
+	}
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("after the edit:\n got %q\nwant %q, %v", Outline(got.Messages), Outline(want.Messages), err)
 	}
 	return result

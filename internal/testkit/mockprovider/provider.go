@@ -7,8 +7,6 @@
 package mockprovider
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -182,9 +180,12 @@ func (p *Provider) admit(req Request) *Refusal {
 	return req.Refusal
 }
 
+// placesQuoted makes the usual reply short enough for the smallest cap that tests use.
+const placesQuoted = 8
+
 func (p *Provider) answer(req Request) Reply {
 	reply := Reply{
-		Text:        fmt.Sprintf("## Goal\nCarry on with the work in part %.4x.", sha256.Sum256([]byte(req.Text))),
+		Text:        Notes(req.Text, placesQuoted),
 		Finish:      Stop,
 		InputTokens: req.Tokens,
 		Refusal:     req.Refusal,

@@ -145,7 +145,16 @@ func (m *Model) checkRead(t *transaction) {
 	if !t.run.SummaryOnly {
 		_, text, _ = strings.Cut(text, "\n<summary>\n")
 	}
-	s, span, consented := m.summary(text, t.run), t.planned.Messages[:t.count], t.run.Consented
+	s := &summary{}
+	joined := strings.Split(text, "\n\n## Messages #")
+	for _, part := range joined[min(1, len(joined)-1):] { // notes that were joined follow a sentence of the engine's
+		if len(joined) > 1 {
+			_, part, _ = strings.Cut(part, "\n")
+		}
+		read := m.summary(part, t.run)
+		s.read, s.shown = s.read+read.read, s.shown.Plus(read.shown)
+	}
+	span, consented := t.planned.Messages[:t.count], t.run.Consented
 	want := readable(span, consented)
 	m.Require(s.read == want, NothingUnread, "the checkpoint was made from %d bytes that are not the span's %d", len(s.read), len(want))
 	m.Require(t.unread.Plus(s.shown) == opaque(span), NothingUnread, "of %+v, a model saw %+v, and %+v count as unread", opaque(span), s.shown, t.unread)

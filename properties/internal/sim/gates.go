@@ -177,7 +177,16 @@ func (p gatedArchive) Restore(ctx context.Context, id uuid.UUID) error {
 }
 
 func (p gatedArchive) Replaced(ctx context.Context, visit func(history.Message)) error {
-	return p.archive.Replaced(ctx, visit)
+	var replaced []history.Message
+	err := p.gate(&effect{point: "replaced", ctx: ctx, perform: func() error {
+		return p.outside(func(ctx context.Context) error {
+			return p.archive.Replaced(ctx, func(m history.Message) { replaced = append(replaced, m) })
+		})
+	}})
+	for _, m := range replaced {
+		visit(m)
+	}
+	return err
 }
 
 func (p *process) changed(before int, err error) {

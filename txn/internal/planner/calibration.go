@@ -41,11 +41,21 @@ func newCalibration(config Config) *Calibration {
 }
 
 // outputCap returns the cap that a call starts with, in the provider's tokens.
-func (c *Calibration) outputCap() int { return c.limits.Cap(c.cap) }
+func (c *Calibration) outputCap() int {
+	if c.route.Promptless { // a rule never runs over, so it can be given a whole checkpoint's room
+		return c.limits.Cap(cmp.Or(c.cap, min(maxCheckpoint, c.limits.Window/4)))
+	}
+	return c.limits.Cap(c.cap)
+}
 
 // summaryRoom returns the longest summary to ask for. The rest of the cap is
 // for a model that runs over, or reasons first.
-func (c *Calibration) summaryRoom() int { return c.ratio.Ours(c.outputCap()) / 2 }
+func (c *Calibration) summaryRoom() int {
+	if c.route.Promptless {
+		return c.outputCap()
+	}
+	return c.ratio.Ours(c.outputCap()) / 2
+}
 
 // window returns the most that the summariser's model takes as input.
 func (c *Calibration) window() int {

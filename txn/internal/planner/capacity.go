@@ -37,15 +37,15 @@ type Capacity struct {
 	config   Config
 }
 
-// contextBytes returns how much of each of the user's requests a segment is
-// shown, so that they do not crowd a small window.
-func (c *Capacity) contextBytes() int {
+// quoteBytes returns how long a quotation in a segment's setting may be, so that
+// they do not crowd a small window.
+func (c *Capacity) quoteBytes() int {
 	ceiling := c.provider.limits.Ceiling(c.provider.outputCap())
-	return min(maxContextBytes, c.provider.ratio.Ours(ceiling.Tokens)/16)
+	return min(maxQuoteBytes, c.provider.ratio.Ours(ceiling.Tokens)/40)
 }
 
 // framing returns the most that any request weighs beside its content.
-func (c *Capacity) framing() guard.Size { return c.prompts.mostFraming(c.contextBytes()) }
+func (c *Capacity) framing() guard.Size { return c.prompts.mostFraming(c.quoteBytes()) }
 
 // carriesHead reports whether some call includes the history's head and tools.
 func (c *Capacity) carriesHead() bool {
@@ -134,10 +134,9 @@ func (c *Capacity) Raise(job Job) Job {
 
 // partAim returns how long each of so many summaries should be for one call to read them all.
 func (c *Capacity) partAim(parts int) int {
-	const least = 200
 	size := c.usualRoom()
 	room := min(size.Tokens, size.Bytes/4)
-	return min(max(least, room*3/4/parts), c.provider.summaryRoom(), room/3)
+	return min(max(leastShare, room*3/4/parts), c.provider.summaryRoom(), room/3)
 }
 
 // transcriptOptions says what a transcript holds. A plain one has no images.

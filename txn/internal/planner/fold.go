@@ -28,6 +28,8 @@ func (Fold) Remedy(job Job, call marker.Call) Remedy {
 	return GiveUp
 }
 
+func (Fold) joins() bool { return false }
+
 func (Fold) buildsOn(m *material, r history.Range) bool {
 	return r.From == history.Position{} && m.between(r.To)
 }
@@ -43,7 +45,7 @@ func (Fold) narrow(room guard.Size, _ int) guard.Size { return room }
 
 func (Fold) round(p *Planner, room guard.Size, _ int) (Round, error) {
 	f := folding{p.Capacity.packer(), p.Provider, room}
-	job, unread := Job{Purpose: marker.PurposeSegment, Aim: p.Capacity.partAim(1)}, p.span.whole()
+	job, unread := Job{Purpose: marker.PurposeSegment, Aim: p.Capacity.partAim(1), Last: true}, p.span.whole()
 	if finished := p.Summaries.finished; len(finished) > 0 {
 		carried := finished[0]
 		job.Inputs, job.content, unread.From = []Summary{carried}, carried.size, carried.Range.To
@@ -62,8 +64,9 @@ func (Fold) round(p *Planner, room guard.Size, _ int) (Round, error) {
 	if p.config.Goal.finalCall().callers && !taken.Empty() {
 		extra = 1
 	} else if unread.Empty() {
-		job.Purpose = marker.PurposeFinal
+		job.Purpose, job.Aim = marker.PurposeFinal, p.finalAim()
 	}
+	job.Words = job.Aim * 2 / 3 // with a margin, since a summary that runs over is not asked for again
 	later, err := f.calls(unread, job.Aim)
 	if err != nil {
 		return Round{}, err

@@ -7,10 +7,15 @@ import "github.com/compactx/compactx/marker"
 type Forecast struct {
 	Input, Output int // in the provider's tokens
 	Unread        marker.Unread
+	LeftOut       int // by rule, in the target's tokens
 }
 
-// Forecast looks ahead from a round that has jobs.
+// Forecast looks ahead from a round.
 func (p *Planner) Forecast(round Round) (f Forecast) {
+	if p.config.Route.Promptless {
+		target := p.target()
+		f.LeftOut = p.leftOut(p.Span(), target.ratio().Theirs(target.summaryRoom(*p.span)))
+	}
 	for _, s := range p.Summaries.finished {
 		f.Unread = f.Unread.Plus(s.Unread)
 	}

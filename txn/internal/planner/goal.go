@@ -29,8 +29,10 @@ type target interface {
 	window() int
 	// ratio converts our tokens to those of the model that reads the result.
 	ratio() tokens.Ratio
-	// summaryRoom returns how many tokens the summary may take.
-	summaryRoom() int
+	// summaryRoom returns how long a summary of s to ask for, at most.
+	summaryRoom(s span) int
+	// holds reports whether the result has room for a summary of s that has run to so many tokens.
+	holds(s span, tokens int) bool
 
 	// choose returns where the span should end, and whether that gains anything.
 	choose() (end int, worthwhile bool, err error)
@@ -60,11 +62,20 @@ type replyTarget struct {
 
 func (replyTarget) window() int                  { return 0 }
 func (t replyTarget) ratio() tokens.Ratio        { return t.provider.ratio }
-func (t replyTarget) summaryRoom() int           { return t.provider.summaryRoom() }
+func (replyTarget) holds(span, int) bool         { return true }
 func (t replyTarget) choose() (int, bool, error) { return t.count(), true, nil }
 func (t replyTarget) refit(int) int              { return t.count() }
 func (t replyTarget) ends() (int, int)           { return t.count(), t.count() }
 
-func (replyTarget) write(_ span, _ uuid.UUID, summary string) (string, checkpoint.Report) {
-	return summary, checkpoint.Report{}
+func (t replyTarget) summaryRoom(s span) int {
+	return max(minSummaryTokens/2, min(t.provider.summaryRoom(), s.tokens()/4))
+}
+
+// write adds the user's words to a record, which leaves them to us.
+func (t replyTarget) write(s span, _ uuid.UUID, summary string) (string, checkpoint.Report) {
+	if !checkpoint.IsRecord(summary) {
+		return summary, checkpoint.Report{}
+	}
+	words, report := checkpoint.Pins{Words: s.gather().Words}.Fit(t.summaryRoom(s), s.measured.Meter)
+	return words.Interleave(summary), report
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/google/uuid"
-
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/internal/checkpoint"
@@ -16,7 +14,9 @@ import (
 // Shares of the target window.
 const (
 	keepShare = 0.16
-	pinShare  = 0.10
+	// checkpointShare is the checkpoint's. In a small window that is too little to
+	// work from, so there it may have smallCheckpoint tokens, up to smallShare.
+	checkpointShare, smallShare = 0.08, 0.3
 	// fillShare is the most that the result fills. Agents compact again at
 	// 80% or so, and the session needs room to go on.
 	fillShare = 0.75
@@ -30,9 +30,9 @@ const (
 const heavyShare, mediaShare = 0.7, 0.4
 
 const (
-	maxPinTokens = 20_000
-	// untargetedKeep is the tail of a history whose window nobody knows.
-	untargetedKeep = 20_000
+	smallCheckpoint, maxCheckpoint = 8000, 32_000
+	// These are the tail and the checkpoint of a history whose window nobody knows.
+	untargetedKeep, untargetedCheckpoint = 20_000, 16_000
 	// minSummaryTokens is the least room in which a summary is worth asking for.
 	minSummaryTokens = 100
 )
@@ -43,6 +43,8 @@ type Checkpoint struct {
 	Window int // the default is the summariser's
 	Keep   int // below 0, nothing is kept
 	Pins   int
+
+	WayBack checkpoint.WayBack
 }
 
 func (Checkpoint) finalCall() finalCall { return finalCall{} }
@@ -50,12 +52,13 @@ func (Checkpoint) finalCall() finalCall { return finalCall{} }
 // A layout divides the target window among the head, the checkpoint and the tail.
 type layout struct {
 	*material
+	goal         Checkpoint
+	byRule       bool         // the summary is a record, which can use any room that it is given
 	targetWindow int          // in the target's tokens; 0 for none
 	targetRatio  tokens.Ratio // the target's tokens to ours
 
 	size      int // the window in our tokens, as are the rest
-	summary   int
-	pins      int
+	room      int // for the whole checkpoint
 	keep      int // the tail that is wanted
 	maxTail   int // the tail that there is room for
 	mediaRoom int // the bytes of images and attachments that the tail may hold
@@ -68,7 +71,7 @@ func (g Checkpoint) target(m *material, provider *Calibration) target {
 		ratio = provider.ratio
 	}
 	l := g.divide(m.head.Tokens, ratio, provider)
-	l.material, l.mediaRoom = m, guard.Unlimited
+	l.material, l.mediaRoom, l.byRule = m, guard.Unlimited, provider.route.Promptless
 
 	bodyLimit := provider.limits.Ceiling(0).Bytes
 	if bodyLimit == guard.Unlimited {
@@ -82,16 +85,18 @@ func (g Checkpoint) target(m *material, provider *Calibration) target {
 
 // divide returns the sizes of a layout beside a head of so many tokens.
 func (g Checkpoint) divide(headTokens int, ratio tokens.Ratio, provider *Calibration) layout {
-	l := layout{targetRatio: ratio, size: guard.Unlimited, keep: untargetedKeep}
+	l := layout{goal: g, targetRatio: ratio, size: guard.Unlimited, keep: untargetedKeep}
+	room := float64(untargetedCheckpoint)
 	if window := cmp.Or(g.Window, provider.window()); window < guard.Unlimited {
 		l.targetWindow, l.size = window, ratio.Ours(window)
 		l.keep = int(float64(l.size) * keepShare)
+		room = min(max(checkpointShare*float64(window), min(smallCheckpoint, smallShare*float64(window))), maxCheckpoint)
 	}
-	size, head := float64(l.size), float64(headTokens+checkpoint.FrameTokens)
+	size, head := float64(l.size), float64(headTokens)
 	free := int(max(size*fillShare-head, (size-head)/2))
-	l.summary = min(provider.summaryRoom(), free/3)
-	l.pins = min(cmp.Or(g.Pins, min(maxPinTokens, int(size*pinShare))), free/3)
-	l.maxTail = free - l.summary - l.pins
+	l.room = ratio.Ours(int(room))
+	l.room = min(max(l.room, l.room/2+g.Pins), free*2/3) // a host that wants more pins gets a larger checkpoint
+	l.maxTail = free - max(l.room, checkpoint.FrameTokens)
 	l.keep = min(cmp.Or(g.Keep, l.keep), l.maxTail)
 	return l
 }
@@ -103,7 +108,6 @@ func (g Checkpoint) TailRoom(config Config, headTokens int) int {
 
 func (l layout) window() int         { return l.targetWindow }
 func (l layout) ratio() tokens.Ratio { return l.targetRatio }
-func (l layout) summaryRoom() int    { return l.summary }
 
 func (l layout) choose() (end int, worthwhile bool, err error) {
 	s := span{material: l.material, end: l.tailStart(l.keep)}
@@ -154,14 +158,3 @@ func (l layout) refit(end int) int {
 }
 
 func (l layout) ends() (earliest, latest int) { return l.tailStart(l.maxTail), l.tailStart(0) }
-
-// write gives the pins only the room that is left beside the summary, so that
-// they are never what keeps a checkpoint from fitting, or from being smaller
-// than its span.
-func (l layout) write(s span, id uuid.UUID, summary string) (string, checkpoint.Report) {
-	rest := checkpoint.FrameTokens + l.meter.Count(summary)
-	fitting := (l.size - l.head.Tokens - l.tokensFrom(s.end) - rest) * 9 / 10
-	smaller := max(minSummaryTokens/2, s.tokens()-s.freshTokens()/2-rest)
-	pins, report := checkpoint.Gather(l.history.Messages[:s.end]).Fit(max(0, min(l.pins, fitting, smaller)), l.measured.Meter)
-	return checkpoint.Checkpoint{Pins: pins, Summary: summary}.Text(id), report
-}

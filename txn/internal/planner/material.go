@@ -7,6 +7,8 @@ import (
 
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/checkpoint"
+	"github.com/compactx/compactx/internal/story"
 	"github.com/compactx/compactx/internal/tokens"
 	"github.com/compactx/compactx/txn/internal/spec"
 	"github.com/compactx/compactx/txn/internal/transcript"
@@ -18,7 +20,8 @@ const sealedBytesPerToken = 6
 // A material is a history with all that planning needs to know of it, worked
 // out once.
 type material struct {
-	history  history.History
+	history  history.History // with its messages numbered
+	story    story.Story
 	measured *transcript.Measured
 	units    []history.Unit
 	digests  []history.Digest // of each message
@@ -32,13 +35,15 @@ type material struct {
 	// only the provider who encrypted it can read. It is -1 if there is none.
 	firstSealed int
 
-	meter tokens.Meter // for text that is not in the history
+	meter tokens.Meter            // for text that is not in the history
+	pins  map[int]checkpoint.Pins // by the end of the span that they were gathered from
 }
 
-func measure(h history.History, route spec.Route) *material {
+func measure(h history.History, told story.Story, route spec.Route) *material {
+	h.Messages = told.Visible
 	// These call the host's Format. That must happen on the caller's goroutine,
 	// as only there can a panic be turned into an error.
-	m := &material{history: h, units: h.Units(), native: h.Format != nil && h.Format.Name() == route.Format}
+	m := &material{history: h, story: told, pins: map[int]checkpoint.Pins{}, units: h.Units(), native: h.Format != nil && h.Format.Name() == route.Format}
 
 	var hashing sync.WaitGroup
 	hashing.Go(func() {

@@ -170,20 +170,22 @@ func (p packer) packAll(gaps []history.Range, room guard.Size, enough int) []seg
 	return segments
 }
 
-// spread evens out segments that were packed as full as they go, which leaves
-// each some slack. A round lasts as long as its largest call, so large ones are
-// also divided among as many calls as can run at once.
-func (p packer) spread(gaps []history.Range, full []segment, room guard.Size, least, slots int) []segment {
-	total := 0
-	for _, s := range full {
-		total += s.size.Tokens
-	}
-	count := max(least, min(slots, (total+spreadTokens/2)/spreadTokens))
+// spread divides gaps among up to count even segments, given the ones that were
+// packed as full as they go. Even segments each have some slack, and a round lasts
+// as long as its largest call.
+func (p packer) spread(gaps []history.Range, full []segment, room guard.Size, count int) []segment {
 	// Smaller segments share fewer repeats, so the total grows: allow for that.
-	for _, slack := range []float64{1.01, 1.1} {
-		if even := p.packAll(gaps, room, int(float64(total)*slack)/count+1); len(even) <= count {
+	for _, slack := range []float64{1.01, 1.1, 1.3, 1.6} {
+		if even := p.packAll(gaps, room, int(float64(totalTokens(full))*slack)/count+1); len(even) <= count {
 			return even
 		}
 	}
 	return full
+}
+
+func totalTokens(segments []segment) (total int) {
+	for _, s := range segments {
+		total += s.size.Tokens
+	}
+	return total
 }

@@ -29,6 +29,7 @@ import (
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/checkpoint"
+	"github.com/compactx/compactx/internal/story"
 	"github.com/compactx/compactx/txn/internal/spec"
 )
 
@@ -43,6 +44,8 @@ type Config struct {
 	Concurrency int
 
 	Divide       bool // one call is known not to be enough
+	OneCall      bool // the host allows no more
+	WarmCache    bool
 	VisibleOnly  bool // consent lets encrypted reasoning be left out
 	References   bool
 	IgnoreCounts bool
@@ -57,13 +60,14 @@ type Planner struct {
 	Summaries *Summaries
 	Requests  *Renderer
 
-	config Config
-	span   *span
+	config  Config
+	span    *span
+	adopted *Summary // a stored summary of the whole span
 }
 
-// New measures h, which must have messages. Call [Planner.Select] next.
-func New(h history.History, config Config) *Planner {
-	span := &span{material: measure(h, config.Route), visibleOnly: config.VisibleOnly}
+// New measures h, which must have messages and whose story is given. Call [Planner.Select] next.
+func New(h history.History, told story.Story, config Config) *Planner {
+	span := &span{material: measure(h, told, config.Route), visibleOnly: config.VisibleOnly}
 	provider := newCalibration(config)
 	words := newPrompts(span.material, config)
 	capacity := &Capacity{span: span, provider: provider, prompts: words, config: config}
@@ -104,6 +108,7 @@ func (p *Planner) Assemble(id uuid.UUID, summary string) (Assembly, error) {
 type Assembly struct {
 	Replacement history.Replacement
 	Pinned      checkpoint.Report
+	LeftOut     int // tokens of the span that a summariser which works by rule did not quote
 }
 
 func (p *Planner) assemble(s span, id uuid.UUID, summary string) (Assembly, error) {
@@ -115,7 +120,16 @@ func (p *Planner) assemble(s span, id uuid.UUID, summary string) (Assembly, erro
 		TokensBefore: sizes.Total(),
 		TokensAfter:  sizes.HeadTokens + target.ratio().Theirs(history.MessageTokens+s.meter.Count(text)) + sizes.TailTokens,
 	}
-	return Assembly{r, pinned}, guard.Shrink(r.TokensBefore, r.TokensAfter, target.window())
+	return Assembly{r, pinned, p.leftOut(sizes, r.TokensAfter-sizes.HeadTokens-sizes.TailTokens)}, guard.Shrink(r.TokensBefore, r.TokensAfter, target.window())
+}
+
+// leftOut returns how much of a span is left out by rule, if so many tokens stand
+// for it. A model reads all of the span, so nothing is.
+func (p *Planner) leftOut(s Span, kept int) int {
+	if !p.config.Route.Promptless {
+		return 0
+	}
+	return max(0, s.Tokens-kept)
 }
 
 // Claim returns the part of a replacement that names the span, for checking

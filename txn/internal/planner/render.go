@@ -39,7 +39,7 @@ func (r *Renderer) Render(job Job) Rendered {
 	out := Rendered{
 		Request: spec.Request{
 			Purpose: job.Purpose, MaxOutputTokens: job.Cap, AimTokens: job.Aim, Focus: r.config.Focus,
-			Messages: r.span.measured.Slice(job.Read),
+			Messages: r.span.measured.Slice(job.Read), Dir: r.span.history.Dir,
 		},
 		Call: marker.Call{
 			Purpose: job.Purpose, Range: covered, Provider: r.config.Route.Provider, Model: r.config.Route.Model,
@@ -54,7 +54,11 @@ func (r *Renderer) Render(job Job) Rendered {
 	switch {
 	case out.Call.Replay:
 		size = r.renderReplay(job, &out)
-	case !r.config.Route.Promptless:
+	case r.config.Route.Promptless:
+		if r.span.story.Retold() && !job.Read.Empty() {
+			out.Request.Originals = r.span.story.Retell(out.Request.Messages, job.Read.From == history.Position{})
+		}
+	default:
 		size = r.renderTranscript(job, &out)
 	}
 	if r.config.Goal.finalCall().callers && job.Purpose == marker.PurposeFinal {
@@ -113,7 +117,7 @@ func (r *Renderer) unread(job Job) (unread marker.Unread) {
 func (r *Renderer) renderTranscript(job Job, out *Rendered) guard.Size {
 	// The key depends on all of the content, so none of it can hold the closing tag.
 	tag := "record-" + out.Call.Key.String()[:12]
-	opening := r.prompts.place(job) + "The record:\n<" + tag + ">\n" + r.contextSection(job)
+	opening := r.prompts.place(job) + "The record:\n<" + tag + ">\n" + r.setting(job)
 	closing := "</" + tag + ">\n" + r.prompts.directive(job)
 
 	var prompt strings.Builder
@@ -141,7 +145,7 @@ func (r *Renderer) renderReplay(job Job, out *Rendered) guard.Size {
 	var lead strings.Builder
 	var opening string
 	if from > 0 {
-		opening = r.prompts.place(job) + "The record starts in the middle of a conversation.\n" + r.contextSection(job)
+		opening = r.prompts.place(job) + "The record starts in the middle of a conversation.\n" + r.setting(job)
 		lead.WriteString(opening)
 	}
 	size := writeSummaries(&lead, job)
@@ -156,12 +160,8 @@ func (r *Renderer) renderReplay(job Job, out *Rendered) guard.Size {
 	return size.Plus(r.span.head).Plus(r.span.replaySize(from, to)).Plus(r.prompts.weigh(opening + out.Request.Prompt))
 }
 
-func (r *Renderer) contextSection(job Job) string {
-	context := r.prompts.context(job.Range().From, r.capacity.contextBytes())
-	if context == "" {
-		return ""
-	}
-	return "[[for context, what the user had asked before this part]]\n" + transcript.Escape(context) + "\n"
+func (r *Renderer) setting(job Job) string {
+	return r.prompts.dialogue.setting(job.Range().From, r.capacity.quoteBytes())
 }
 
 func writeSummaries(b *strings.Builder, job Job) (size guard.Size) {

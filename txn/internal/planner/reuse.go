@@ -3,10 +3,10 @@ package planner
 import (
 	"cmp"
 	"slices"
-
-	"github.com/google/uuid"
+	"strings"
 
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/checkpoint"
 	"github.com/compactx/compactx/marker"
 )
 
@@ -19,26 +19,41 @@ type Journal interface {
 }
 
 // Reuse takes up the summaries of earlier calls in this family, which are given
-// oldest first. It returns a summary of the whole span, if there is one.
-//
-// With anyEnd, it moves the span's end to suit such a summary, as long as the
-// tail still fits. With onlyWhole, it takes no summary of a part.
-func (p *Planner) Reuse(calls []marker.Call, journal Journal, anyEnd, onlyWhole bool) (*Summary, error) {
+// oldest first. With anyEnd, it moves the span's end to suit summaries that need no
+// further call, as long as the tail still fits.
+func (p *Planner) Reuse(calls []marker.Call, journal Journal, anyEnd bool) error {
 	for _, call := range calls {
 		p.Learn(call)
 	}
 	calls = slices.DeleteFunc(slices.Clone(calls), func(call marker.Call) bool { return !p.summarises(call) })
+	slices.Reverse(calls) // of two that are alike, the newer is taken
 	p.refit()
 	for _, call := range calls {
 		if err := p.follow(call, journal); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	whole, err := p.adopt(calls, journal, anyEnd)
-	if whole != nil || err != nil || onlyWhole {
-		return whole, err
+	earliest, latest := p.span.end, p.span.end
+	if anyEnd {
+		earliest, latest = p.target().ends()
+		earliest = min(earliest, p.span.end)
 	}
-	return nil, p.takeParts(calls, journal)
+	if err := p.adoptFinal(calls, journal, earliest, latest); err != nil || p.adopted != nil {
+		return err
+	}
+	if anyEnd && p.joins() {
+		if err := p.adoptParts(calls, journal, earliest, latest); err != nil || p.adopted != nil {
+			return err
+		}
+	}
+	if p.config.OneCall {
+		return nil // building on a summary of a part could take a second call
+	}
+	parts, err := p.parts(calls, journal, *p.span)
+	for _, part := range parts {
+		p.Summaries.Add(part)
+	}
+	return err
 }
 
 // summarises reports whether an earlier call gave a summary of this very history.
@@ -67,47 +82,88 @@ func (p *Planner) follow(call marker.Call, journal Journal) error {
 	return err
 }
 
-// adopt looks for a final summary that makes a checkpoint which passes the
-// guards and is not far longer than is wanted now. It prefers the longest span.
-func (p *Planner) adopt(calls []marker.Call, journal Journal, anyEnd bool) (*Summary, error) {
-	if p.config.Goal.finalCall().callers {
-		return nil, nil // the caller needs the reply itself, and the journal has only its text
+// adopt settles on a span, for which whole is a summary that is made of the given
+// parts. No call has been planned yet, so here alone the span may also get shorter.
+func (p *Planner) adopt(s span, whole *Summary, parts ...Summary) {
+	*p.span, p.adopted = s, whole
+	for _, part := range parts {
+		p.Summaries.Add(part)
 	}
-	target := p.target()
-	earliest, latest := p.span.end, p.span.end
-	if anyEnd {
-		earliest, latest = target.ends()
-		earliest = min(earliest, p.span.end)
-	}
-	calls = slices.Clone(calls)
-	slices.Reverse(calls)
-	slices.SortStableFunc(calls, func(a, b marker.Call) int { return b.Range.To.Compare(a.Range.To) })
-	for _, call := range calls {
-		end := call.Range.To
-		if call.Purpose != marker.PurposeFinal || end.Message < earliest || end.Message > latest || !p.span.between(end) {
-			continue
-		}
-		text, err := journal.Text(call)
-		if err != nil {
-			return nil, err
-		}
-		if text == "" || p.span.meter.Count(text) > 2*max(target.summaryRoom(), minSummaryTokens) {
-			continue
-		}
-		candidate := p.span.at(end.Message)
-		if _, err := p.assemble(candidate, uuid.Nil, text); err == nil {
-			*p.span = candidate // no call has been planned on the old one
-			return &Summary{Range: call.Range, Text: text, Unread: call.Unread}, nil
-		}
-	}
-	return nil, nil
 }
 
-// takeParts goes through the span from its start, and at each point takes the
-// summary that reaches furthest.
-func (p *Planner) takeParts(calls []marker.Call, journal Journal) error {
-	calls = slices.DeleteFunc(slices.Clone(calls), func(call marker.Call) bool { return !p.canBuildOn(call) })
-	slices.Reverse(calls)
+// endsWithin reports whether a span may end where r does.
+func (p *Planner) endsWithin(r history.Range, earliest, latest int) bool {
+	return earliest <= r.To.Message && r.To.Message <= latest && p.span.between(r.To)
+}
+
+// adoptFinal looks for a final summary that makes a checkpoint which passes the
+// guards and is not far longer than is wanted now. It prefers the longest span.
+func (p *Planner) adoptFinal(calls []marker.Call, journal Journal, earliest, latest int) error {
+	if p.config.Goal.finalCall().callers {
+		return nil // the caller needs the reply itself, and the journal has only its text
+	}
+	calls = slices.Clone(calls)
+	slices.SortStableFunc(calls, func(a, b marker.Call) int { return b.Range.To.Compare(a.Range.To) })
+	for _, call := range calls {
+		if call.Purpose != marker.PurposeFinal || !p.endsWithin(call.Range, earliest, latest) {
+			continue
+		}
+		whole, err := p.stored(call, journal)
+		if err != nil {
+			return err
+		}
+		s := p.span.at(call.Range.To.Message)
+		if whole.Text != "" && p.suits(s, whole.Text) && p.commits(s, whole.Text) {
+			p.adopt(s, &whole, whole)
+			return nil
+		}
+	}
+	return nil
+}
+
+// suits reports whether a stored summary of s is about as long as is wanted now. A
+// record is free to make again, so it has to be just so.
+func (p *Planner) suits(s span, summary string) bool {
+	tokens, room := s.meter.Count(summary), min(p.target().summaryRoom(s), p.Provider.summaryRoom())
+	if p.config.Route.Promptless && checkpoint.IsRecord(summary) {
+		return room*9/10 <= tokens && tokens <= room*102/100 || tokens < room && !strings.Contains(summary[len(checkpoint.RecordPreface):], "[…")
+	}
+	return tokens <= 2*max(room, minSummaryTokens)
+}
+
+// adoptParts looks for the longest span whose parts all have summaries that can be joined.
+func (p *Planner) adoptParts(calls []marker.Call, journal Journal, earliest, latest int) error {
+	parts, err := p.parts(calls, journal, p.span.at(latest))
+	var covered history.Position
+	if gap := slices.IndexFunc(parts, func(part Summary) bool {
+		from := covered
+		covered = part.Range.To
+		return part.Range.From != from
+	}); gap >= 0 {
+		parts = parts[:gap]
+	}
+	for ; err == nil && len(parts) > 0; parts = parts[:len(parts)-1] {
+		if last := parts[len(parts)-1].Range; p.endsWithin(last, earliest, latest) {
+			s := p.span.at(last.To.Message)
+			if whole := p.join(s, parts); whole != nil {
+				p.adopt(s, whole, parts...)
+				break
+			}
+		}
+	}
+	return err
+}
+
+// stored returns the summary of an earlier call. It has no text if it is gone.
+func (p *Planner) stored(call marker.Call, journal Journal) (Summary, error) {
+	text, err := journal.Text(call)
+	return Summary{Range: call.Range, Text: text, Unread: call.Unread, Counted: call.Counted}, err
+}
+
+// parts goes through s from its start, and at each point takes the stored summary
+// that reaches furthest.
+func (p *Planner) parts(calls []marker.Call, journal Journal, s span) (parts []Summary, _ error) {
+	calls = slices.DeleteFunc(slices.Clone(calls), func(call marker.Call) bool { return !p.canBuildOn(call, s) })
 	slices.SortStableFunc(calls, func(a, b marker.Call) int {
 		return cmp.Or(a.Range.From.Compare(b.Range.From), b.Range.To.Compare(a.Range.To))
 	})
@@ -116,28 +172,27 @@ func (p *Planner) takeParts(calls []marker.Call, journal Journal) error {
 		if call.Range.From.Compare(covered) < 0 {
 			continue
 		}
-		text, err := journal.Text(call)
+		part, err := p.stored(call, journal)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if text != "" && p.Capacity.Mergeable(text) {
-			p.Summaries.Add(Summary{Range: call.Range, Text: text, Unread: call.Unread, Counted: call.Counted})
-			covered = call.Range.To
+		if part.Text != "" && p.Capacity.Mergeable(part.Text) {
+			parts, covered = append(parts, part), call.Range.To
 		}
 	}
-	return nil
+	return parts, nil
 }
 
-// canBuildOn reports whether a call's summary can stand for a part of the span.
+// canBuildOn reports whether a call's summary can stand for a part of s.
 //
 // A final summary can, as when the history has grown since, with two exceptions.
 // One that answers the host's own directive may be anything but notes. And one
-// of this whole span has just been turned down by adopt, so only the summaries
+// of this whole span has just been turned down by adoptFinal, so only the summaries
 // that it was made from are of use.
-func (p *Planner) canBuildOn(call marker.Call) bool {
+func (p *Planner) canBuildOn(call marker.Call, s span) bool {
 	hostsForm := p.config.Directive != "" || p.config.Goal.finalCall().callers
-	if call.Purpose == marker.PurposeFinal && (hostsForm || call.Range == p.span.whole()) {
+	if call.Purpose == marker.PurposeFinal && (hostsForm || call.Range == s.whole()) {
 		return false
 	}
-	return p.span.covers(call.Range) && p.config.Strategy.buildsOn(p.span.material, call.Range)
+	return s.covers(call.Range) && p.config.Strategy.buildsOn(p.span.material, call.Range)
 }

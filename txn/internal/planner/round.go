@@ -18,11 +18,17 @@ type Job struct {
 
 	Cap      int
 	Aim      int  // how long its summary should be, in tokens
+	Words    int  // the same, as a model is told it
+	Last     bool // it covers the end of the span, and so says where the work stands
 	Plain    bool // offer no tools and attach no images
 	Part, Of int  // its place among jobs that run side by side; 0 if it runs alone
 
 	content guard.Size
 }
+
+// ask sets the length of a job's summary. A model writes about 1.1 tokens for each
+// word that it is allowed.
+func (j *Job) ask(tokens int) { j.Aim, j.Words = tokens, (tokens*10+10)/11 }
 
 // Range returns the part of the span that the job's summary will cover.
 func (j Job) Range() history.Range {
@@ -35,6 +41,8 @@ func (j Job) Range() history.Range {
 // A Round is a set of calls that can run at once.
 type Round struct {
 	Jobs []Job
+	// Whole is set instead if no more calls are needed. It is the summary of the whole span.
+	Whole *Summary
 	// Later is how many calls are expected after these, and AtMost how many
 	// there would be if every summary were as long as its cap allows.
 	Later, AtMost int
@@ -42,8 +50,8 @@ type Round struct {
 	unplanned history.Range // the messages that only those later calls will read
 }
 
-// Final reports whether the round is the call that writes the checkpoint.
-func (r Round) Final() bool { return r.Jobs[0].Purpose == marker.PurposeFinal }
+// Final reports whether the round ends in a checkpoint, with one call or none.
+func (r Round) Final() bool { return r.Whole != nil || r.Jobs[0].Purpose == marker.PurposeFinal }
 
 // Calls returns how many calls are expected from this round on.
 func (r Round) Calls() int { return len(r.Jobs) + r.Later }
@@ -53,6 +61,9 @@ func (r Round) CallsAtMost() int { return len(r.Jobs) + max(r.Later, r.AtMost) }
 
 // Next returns the calls to make now, given how many the budget has left.
 func (p *Planner) Next(left int) (Round, error) {
+	if p.adopted != nil {
+		return Round{Whole: p.adopted}, nil
+	}
 	p.refit()
 	if err := cmp.Or(p.Capacity.check(), p.span.checkReasoning()); err != nil {
 		return Round{}, err
@@ -68,13 +79,17 @@ func (p *Planner) Next(left int) (Round, error) {
 		job.Cap = p.Provider.outputCap()
 		if job.Purpose == marker.PurposeFinal {
 			job.Cap = p.Capacity.finalCap(p.Requests.Size(*job).Tokens)
-			job.Aim = max(minSummaryTokens/2, min(p.target().summaryRoom(), p.span.tokens()/4))
 		}
 		if p.Requests.unread(*job).SealedSummaries > 0 && !p.config.VisibleOnly {
 			return Round{}, diag.New(diag.ConsentRequired, "in %s", job.Read)
 		}
 	}
 	return round, nil
+}
+
+// finalAim returns the longest summary of the whole span that one call is asked for.
+func (p *Planner) finalAim() int {
+	return max(minSummaryTokens/2, min(p.target().summaryRoom(*p.span), p.Provider.summaryRoom()))
 }
 
 // refit gives the span more of the tail if what was learned about the target
@@ -90,7 +105,7 @@ func (p *Planner) cautiousRound(room guard.Size, left int) (Round, error) {
 	const bytesPerToken = 4
 	round, err := p.config.Strategy.round(p, room, left)
 	caution := min(2, p.span.measured.BytesPerToken()/bytesPerToken)
-	if err != nil || round.Jobs[0].Purpose != marker.PurposeSegment || p.Provider.counted || p.config.Route.Promptless || caution <= 1 {
+	if err != nil || round.Final() || round.Jobs[0].Purpose != marker.PurposeSegment || p.Provider.counted || p.config.Route.Promptless || caution <= 1 {
 		return round, err
 	}
 	room.Tokens = max(minRoomTokens, int(float64(room.Tokens)/caution))
@@ -115,6 +130,8 @@ func (p *Planner) Halve(job Job) []Job {
 	for _, s := range segments {
 		half := job
 		half.Read, half.content, half.Cap = s.Range, s.size, p.Provider.outputCap()
+		half.Last = job.Last && s.To == job.Read.To
+		half.ask(max(min(leastShare, job.Aim), job.Aim/len(segments)))
 		halves = append(halves, half)
 	}
 	return halves

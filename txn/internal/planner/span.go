@@ -5,6 +5,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/checkpoint"
 	"github.com/compactx/compactx/internal/tokens"
 	"github.com/compactx/compactx/txn/internal/transcript"
 )
@@ -43,6 +44,16 @@ func (s *span) freshTokens() int {
 }
 
 func (s *span) digest() history.Digest { return s.history.DigestOf(s.digests[:s.end]) }
+
+// gather returns all that a checkpoint of the span could pin.
+func (s *span) gather() checkpoint.Pins {
+	pins, gathered := s.pins[s.end]
+	if !gathered {
+		pins = checkpoint.Gather(s.story.Retell(s.history.Messages[:s.end], true), s.history.Dir)
+		s.pins[s.end] = pins
+	}
+	return pins
+}
 
 // mustReplay reports whether the span holds sealed content that the summariser
 // can read and that no consent lets us leave out. Such content can only be sent

@@ -17,6 +17,8 @@ type Strategy interface {
 	// round plans the next calls. Each holds at most room, and the budget has
 	// left calls to spend.
 	round(p *Planner, room guard.Size, left int) (Round, error)
+	// joins reports whether its summaries of parts may stand in a checkpoint side by side.
+	joins() bool
 	// buildsOn reports whether a stored summary of r is of use to it.
 	buildsOn(m *material, r history.Range) bool
 	// boundAfter returns the most tokens of history that a call may hold now that

@@ -46,7 +46,8 @@ type keyed struct {
 
 func newSummaries(m *material, words *prompts, config Config) *Summaries {
 	route := config.Route
-	family := append(words.identity(), route.Provider, route.Model, route.Account, strconv.FormatBool(config.VisibleOnly), m.digests[0].String())
+	family := append(words.identity(), route.Provider, route.Model, route.Account,
+		strconv.FormatBool(config.VisibleOnly), strconv.FormatBool(route.Promptless && m.story.Retold()), m.digests[0].String())
 	return &Summaries{material: m, prompts: words, family: history.Sum(family...), keys: map[keyed]history.Digest{}}
 }
 
@@ -61,12 +62,12 @@ func (s *Summaries) key(purpose marker.Purpose, r history.Range) history.Digest 
 	if key, ok := s.keys[what]; ok {
 		return key
 	}
-	end := r.To.Message
-	if r.To != (history.Position{Message: end}) {
-		end++
+	first, last := s.material.numbers(r)
+	fields := []string{
+		s.family.String(), strconv.FormatBool(what.final), r.String(), strconv.Itoa(first), strconv.Itoa(last),
+		s.prompts.dialogue.setting(r.From, maxQuoteBytes),
 	}
-	fields := []string{s.family.String(), strconv.FormatBool(what.final), r.String(), s.prompts.context(r.From, maxContextBytes)}
-	for _, digest := range s.material.digests[r.From.Message:end] {
+	for _, digest := range s.material.digests[r.From.Message:messagesEnd(r)] {
 		fields = append(fields, string(digest[:]))
 	}
 	s.keys[what] = history.Sum(fields...)

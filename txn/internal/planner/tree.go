@@ -10,16 +10,12 @@ import (
 // MaxTreeCalls is the largest budget that [Tree] takes.
 const MaxTreeCalls = 1024
 
-const (
-	// spreadTokens is the size below which dividing a segment saves little
-	// time, as writing its summary then takes far longer than reading it.
-	spreadTokens = 100_000
-	// maxRewrites is how many rounds running may only ask for shorter summaries.
-	maxRewrites = 3
-)
+// maxRewrites is how many rounds running may only ask for shorter summaries.
+const maxRewrites = 3
 
-// Tree summarises segments side by side, and then merges their summaries. It
-// retries, adapts to a provider's limits, and reads an oversized unit in pieces.
+// Tree summarises segments side by side, and joins their notes in order. It
+// merges them only if they cannot fit, or if the host wants one answer. It retries,
+// adapts to a provider's limits, and reads an oversized unit in pieces.
 type Tree struct {
 	rewrites int // rounds running in which no two summaries fitted one call
 }
@@ -42,6 +38,8 @@ func (*Tree) Remedy(_ Job, call marker.Call) Remedy {
 	return GiveUp
 }
 
+func (*Tree) joins() bool { return true }
+
 func (*Tree) buildsOn(*material, history.Range) bool { return true }
 
 // boundAfter sets no bound if the next call will be smaller in any case: because
@@ -58,32 +56,79 @@ func (*Tree) narrow(room guard.Size, bound int) guard.Size {
 	return room
 }
 
-// round returns the segments that are still missing or, if none is, the merges
-// of their summaries.
+// round returns the segments that are still missing or, if none is, what it takes
+// to make one summary of theirs.
 func (t *Tree) round(p *Planner, room guard.Size, left int) (Round, error) {
 	gaps := p.Summaries.gaps(p.span.whole())
 	if len(gaps) == 0 {
+		if p.joins() {
+			if whole := p.join(*p.span, p.Summaries.finished); whole != nil {
+				return Round{Whole: whole}, nil
+			}
+		}
 		return t.merges(p, room)
 	}
 	packer := p.Capacity.packer()
-	segments := packer.packAll(gaps, room, guard.Unlimited)
-	least := len(segments)
-	if least == 1 && p.Summaries.Count() == 0 && !p.config.Goal.finalCall().callers {
-		if !p.Provider.divide {
-			return Round{Jobs: []Job{segments[0].job(marker.PurposeFinal)}}, nil
+	full := packer.packAll(gaps, room, guard.Unlimited)
+	count := max(len(full), segmentsForSpeed(p, full, left))
+	if len(full) == 1 && p.Summaries.Count() == 0 && !p.config.Goal.finalCall().callers {
+		single := finalRound(p, full[0].job(marker.PurposeFinal))
+		switch {
+		case p.Provider.divide:
+			count = max(count, 2) // or it would be the call that is known to overflow
+		case count == 1, !p.joins(), p.config.OneCall:
+			return single, nil // dividing would only add a round
+		case p.config.WarmCache && p.Requests.Replays(Job{Purpose: marker.PurposeFinal, Read: p.span.whole(), Cap: p.Provider.outputCap()}):
+			return single, nil // the provider has it cached, which makes it far cheaper to read
 		}
-		least = 2 // or it would be the call that is known to overflow
 	}
-	segments = packer.spread(gaps, segments, room, least, min(p.config.Concurrency, left*3/4))
+	return segmentRound(p, packer.spread(gaps, full, room, count)), nil
+}
 
+// segmentsForSpeed returns among how many calls to divide what the given segments
+// hold, so that the round is short. A quarter of the budget is left for retries.
+func segmentsForSpeed(p *Planner, full []segment, left int) int {
+	if p.config.Route.Promptless {
+		return 1
+	}
+	tokens := totalTokens(full)
+	writing := (p.notesTokens()+usualShare-1)/usualShare - p.Summaries.Count()
+	reading := tokens / smallSpan
+	return max(1, min(max(writing, reading), tokens/leastSegment, p.config.Concurrency, left*3/4))
+}
+
+// segmentRound returns the round that summarises segments.
+func segmentRound(p *Planner, segments []segment) Round {
 	parts := len(segments) + p.Summaries.Count()
 	round := roundBefore(p, parts)
 	for _, s := range segments {
-		job := s.job(marker.PurposeSegment)
-		job.Aim = p.Capacity.partAim(parts)
-		round.Jobs = append(round.Jobs, job)
+		round.Jobs = append(round.Jobs, s.job(marker.PurposeSegment))
 	}
-	return numbered(round), nil
+	notes := p.notesTokens()
+	if p.joins() && p.target().holds(*p.span, max(notes, parts*leastShare)+parts*summaryHeader.Tokens) {
+		round.Later = 0
+		p.shareOut(round.Jobs, notes, parts)
+		return numbered(round)
+	}
+	// A later call will choose among these notes, so they can be fuller.
+	p.shareOut(round.Jobs, 2*max(notes, leastNotes), parts)
+	for i := range round.Jobs {
+		if job, most := &round.Jobs[i], p.Capacity.partAim(parts); job.Aim > most || p.config.Route.Promptless {
+			job.ask(most)
+		}
+	}
+	return numbered(round)
+}
+
+// finalRound returns the round in which one job writes the summary of the whole span.
+func finalRound(p *Planner, job Job) Round {
+	aim := p.finalAim()
+	if !p.config.Route.Promptless {
+		aim = min(aim, p.notesTokens()+min(mostCarried, p.span.summaryTokens(p.span.whole())/2))
+	}
+	job.Purpose = marker.PurposeFinal
+	job.ask(aim)
+	return Round{Jobs: []Job{job}}
 }
 
 // numbered tells each job of a round its place among the others.
@@ -123,8 +168,7 @@ func (t *Tree) merges(p *Planner, room guard.Size) (Round, error) {
 		group.Read = history.Range{From: s.Range.To, To: s.Range.To}
 	}
 	if len(groups) == 1 {
-		groups[0].Purpose = marker.PurposeFinal
-		return Round{Jobs: groups}, nil
+		return finalRound(p, groups[0]), nil
 	}
 	nonePair := len(groups) == p.Summaries.Count()
 	t.rewrites++
@@ -138,7 +182,8 @@ func (t *Tree) merges(p *Planner, room guard.Size) (Round, error) {
 	for _, group := range groups {
 		// A summary that stands alone is rewritten only if no two fit together.
 		if len(group.Inputs) > 1 || nonePair {
-			group.Aim = p.Capacity.partAim(len(groups))
+			group.ask(p.Capacity.partAim(len(groups)))
+			group.Last = group.Read.To == p.span.whole().To
 			round.Jobs = append(round.Jobs, group)
 		}
 	}

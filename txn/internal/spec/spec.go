@@ -17,8 +17,8 @@ type Route struct {
 
 	Format string // the name of the history.Format that it can replay, or ""
 	Images bool   // the model reads images
-	// Promptless means that it reads a Request's Summaries and Messages, so no
-	// prompt is rendered for it.
+	// Promptless means that it works by rule, on a Request's Summaries and
+	// Messages. No prompt is rendered for it, and its calls are taken to be free.
 	Promptless bool
 
 	Limits guard.Limits
@@ -59,6 +59,10 @@ type Request struct {
 	// that do not prompt a model.
 	Summaries []string          // of earlier parts of the span, in order
 	Messages  []history.Message // what follows them; the first and last may be pieces
-	Focus     string            // what the summary should give most room to
-	AimTokens int               // how long the summary should be at most
+	// Originals, unless it is nil, is Messages as they happened: with the messages
+	// that earlier compactions replaced in place of their summaries.
+	Originals []history.Message
+	Dir       string // the folder that the agent works in, if the history says
+	Focus     string // what the summary should give most room to
+	AimTokens int    // how long the summary should be at most
 }

@@ -148,7 +148,7 @@ func (m *Measured) Slice(r history.Range) []history.Message {
 	var messages []history.Message
 	for piece, part := range m.Pieces(r) {
 		if messages == nil || piece.Part == 0 {
-			messages = append(messages, history.Message{Role: m.messages[piece.Message].Role})
+			messages = append(messages, history.Message{Role: m.messages[piece.Message].Role, Number: m.messages[piece.Message].Number})
 		}
 		cut := *part
 		cut.Text = part.Text[piece.Byte:piece.End]

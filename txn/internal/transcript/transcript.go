@@ -1,6 +1,6 @@
 // Package transcript renders messages as plain text for a summariser.
 //
-// Each part goes under a line such as [[user]] or [[result 3]]. A line of
+// Each part goes under a line such as [[#12 user]] or [[#14 result 3]]. A line of
 // content that starts like one gets a backslash in front, so content cannot
 // pass for structure.
 package transcript
@@ -60,7 +60,11 @@ func (w *Writer) WritePiece(piece Piece, part *history.Part) {
 	if piece.Part == 0 {
 		w.pairs.NextMessage()
 	}
-	label, name := w.label(w.source.messages[piece.Message].Role, part, piece.Byte > 0)
+	message := &w.source.messages[piece.Message]
+	label, name := w.label(message.Role, part, piece.Byte > 0)
+	if message.Number > 0 {
+		label = "#" + strconv.Itoa(message.Number) + " " + label
+	}
 	if part.Kind == history.SealedReasoning && w.options.VisibleOnly {
 		w.line(label)
 		return
@@ -117,6 +121,8 @@ func (w *Writer) label(role history.Role, part *history.Part, continued bool) (l
 		return "checkpoint of everything before", ""
 	case history.Summary:
 		return "summary of everything before", ""
+	case history.Delegated:
+		return "a task from another agent", ""
 	case history.Context:
 		return "context from the harness", ""
 	case history.Reasoning:

@@ -1,0 +1,37 @@
+package claude
+
+import "github.com/compactx/compactx/history"
+
+// numbered returns a turn's message, numbered by the line on which it was first
+// written. That is the line of its last block, since a compaction may take the
+// thinking out of a reply, and that comes first.
+func (t *tree) numbered(of turn) history.Message {
+	for _, r := range of.records {
+		if !t.supersedes(r) && (of.Number == 0 || r.kind == reply) {
+			of.Number = t.origin(r).line
+		}
+	}
+	return of.Message
+}
+
+// origin returns the record that r is a copy of, or else r.
+func (t *tree) origin(r *record) *record {
+	for original := t.byID[r.original]; original != nil && original.line < r.line; original = t.byID[r.original] {
+		r = original
+	}
+	return r
+}
+
+// supersedes reports whether r is a summary of messages that the log still has.
+// A log that was continued from another file opens with one that is not.
+func (t *tree) supersedes(r *record) bool {
+	if !r.summary {
+		return false
+	}
+	for _, earlier := range t.records {
+		if earlier.kind == reply || earlier.kind == prompt {
+			return earlier != r
+		}
+	}
+	return false
+}
