@@ -40,9 +40,12 @@ func eachRealSession(t *testing.T, pattern string, test func(*testing.T, history
 
 func TestRealSessionsKeepTheUsersWordsAndTheFilesEdited(t *testing.T) {
 	editing := regexp.MustCompile(`(?i)^(multi)?edit$|^write$`)
+	slashCommand := regexp.MustCompile(`<command-name>(/.*?)<`)
 	eachRealSession(t, "real-*", func(t *testing.T, h history.History) {
 		w := worldOf(t, 200_000, h)
 		result := w.commit(txn.Options{KeepTokens: txn.KeepNothing})
+		_, dir, _ := strings.Cut(result.Checkpoint, "Relative paths are in ")
+		dir, _, _ = strings.Cut(dir, "\n")
 		var wanted []string
 		for _, m := range h.Messages[:result.ReplacedMessages] {
 			for _, part := range m.Parts {
@@ -50,10 +53,19 @@ func TestRealSessionsKeepTheUsersWordsAndTheFilesEdited(t *testing.T) {
 					Path     string `json:"path"`
 					FilePath string `json:"file_path"`
 				}
-				if m.Role == history.User && part.Kind == history.Text && utf8.RuneCountInString(part.Text) < 500 {
+				typed := m.Role == history.User && part.Kind == history.Text && utf8.RuneCountInString(part.Text) < 500
+				switch command := slashCommand.FindStringSubmatch(part.Text); {
+				case typed && command != nil && command[1] == "/context": // it says nothing to the agent
+				case typed && command != nil:
+					wanted = append(wanted, "<typed>"+command[1])
+				case typed:
 					wanted = append(wanted, part.Text)
-				} else if editing.MatchString(part.Name) && json.Unmarshal([]byte(part.Text), &args) == nil {
-					wanted = append(wanted, "\n"+args.Path+args.FilePath+"\n")
+				case editing.MatchString(part.Name) && json.Unmarshal([]byte(part.Text), &args) == nil:
+					path := args.Path + args.FilePath
+					if dir != "" {
+						path = strings.TrimPrefix(path, dir+"/")
+					}
+					wanted = append(wanted, "\n"+path+"\n")
 				}
 			}
 		}

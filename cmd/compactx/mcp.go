@@ -101,7 +101,7 @@ func (s ownSession) Snapshot(ctx context.Context) (txn.Snapshot, error) {
 // ownHost returns the host that compacts the caller's own history.
 func (a *app) ownHost(f *familyFlags) (*host.Host, error) {
 	policy := host.Policy{Window: f.opts.TargetWindow, Options: f.opts}
-	policy.Options.TargetWindow = 0
+	policy.Options.TargetWindow, policy.Options.RecallTool = 0, tools.Recall
 	return host.New(host.Config{
 		Journal: a.db, Policy: policy, Logger: a.logger(),
 		Resolve: func(ctx context.Context, src txn.Source, _ string) (txn.Summarizer, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/compactx/compactx/internal/agents/dshlogs"
 	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/store/file"
+	"github.com/compactx/compactx/store/sqlstore"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -193,6 +195,8 @@ type flagged struct {
 
 func (m flagged) Maintain(ctx context.Context, child subagent.Restoration, job subagent.Job) error {
 	return m.Maintainer.Maintain(ctx, child, func(ctx context.Context, target subagent.Target) {
+		id := target.Source.ID()
+		target.RecallCommand = m.app.wayBack(id, strings.HasPrefix(id, sqlstore.SessionPrefix))
 		if archive, ok := target.Source.(txn.Archive); ok {
 			target.Source = m.flags.windowed(archive)
 		}

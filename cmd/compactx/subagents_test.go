@@ -90,6 +90,9 @@ func TestSubagentsListsCompactsAndRefuses(t *testing.T) {
 		s.expect(0, subagents("p c --json"), `"outcome":"compacted","target_session_id":"c"`, `"state":"committed"`)
 		s.expect(0, subagents("p c"), `"c" has nothing to compact`)
 		s.expect(0, []string{"recall", prefix + "c", "secret"}, "secret-of-c")
+		if found, _ := s.run(0, append(s.wayBack(prefix+"c"), "secret")...); !strings.Contains(found, "secret-of-c") {
+			s.Errorf("the child's way back finds %s", found)
+		}
 		s.run(0, "undo", prefix+"c", "--closed")
 		s.expect(0, []string{"show", prefix + "c"}, before)
 		s.expect(0, subagents("p c --visible-history"), `"c" was compacted`, proof.Disclosure)

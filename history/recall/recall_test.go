@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
@@ -42,5 +43,57 @@ func TestRareWordsRankHighest(t *testing.T) {
 	}
 	if _, err := recall.Search(t.Context(), archive{}, " ", recall.Options{}); diag.CodeOf(err) != diag.InvalidOption {
 		t.Errorf("an empty query: %v", err)
+	}
+}
+
+// numbered is an archive whose numbers skip, as the lines of a log do.
+type numbered []int
+
+func (a numbered) Replaced(_ context.Context, visit func(history.Message)) error {
+	for _, number := range a {
+		m := history.Say(history.User, fmt.Sprint("message ", number))
+		m.Number = number
+		visit(m)
+	}
+	return nil
+}
+
+func TestFetchByNumber(t *testing.T) {
+	for _, c := range []struct {
+		at   recall.Place
+		want string
+	}{
+		{recall.Place{Number: 7}, "[7]"},
+		{recall.Place{Number: 7, Around: 2}, "3 4 [7] 9 12"},
+		{recall.Place{Number: 1, Around: 1}, "[1] 3"},
+		{recall.Place{Number: 8}, "7 9"},
+		{recall.Place{Number: 99}, "12"},
+	} {
+		hits, err := recall.Fetch(t.Context(), numbered{1, 3, 4, 7, 9, 12}, c.at)
+		var got []string
+		for _, hit := range hits {
+			got = append(got, fmt.Sprintf(map[bool]string{true: "[%d]", false: "%d"}[hit.Exact], hit.Number))
+		}
+		if err != nil || strings.Join(got, " ") != c.want {
+			t.Errorf("%+v: got %v, %v", c.at, got, err)
+		}
+	}
+	if _, err := recall.Fetch(t.Context(), numbered{1}, recall.Place{}); diag.CodeOf(err) != diag.InvalidOption {
+		t.Errorf("no number: %v", err)
+	}
+}
+
+func TestALongMessageIsFetchedWholeInParts(t *testing.T) {
+	long := strings.Repeat("漢字 and more. ", 3000)
+	var got string
+	for len(got) < len(long) {
+		hits, err := recall.Fetch(t.Context(), archive{"first", long}, recall.Place{Number: 2, Offset: len(got), MaxBytes: 1000})
+		if err != nil || len(hits) != 1 || hits[0].Text == "" || !utf8.ValidString(hits[0].Text) || hits[0].Bytes != len(long) {
+			t.Fatalf("from byte %d: %+v, %v", len(got), hits, err)
+		}
+		got += hits[0].Text
+	}
+	if got != long {
+		t.Error("the parts do not make up the message")
 	}
 }

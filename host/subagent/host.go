@@ -51,6 +51,8 @@ type Target struct {
 	// VisibleHistory is the child's standing consent to be summarised without
 	// its encrypted reasoning.
 	VisibleHistory bool
+	// RecallCommand is the child's own [txn.Options.RecallCommand], if it has one.
+	RecallCommand string
 	// SummarySeq returns where in the child's log a transaction's checkpoint
 	// is. If it is nil, the decision's place in the journal is reported.
 	SummarySeq func(ctx context.Context, txn uuid.UUID) (int64, error)

@@ -19,6 +19,10 @@ import (
 	"github.com/compactx/compactx/txn"
 )
 
+// Recall is the name of the tool that finds what was replaced. A host that offers it
+// gives this as [txn.Options.RecallTool], so that checkpoints tell the model of it.
+const Recall = "recall"
+
 // maxHits keeps one search from filling the window that compaction has freed.
 const maxHits = 20
 
@@ -75,7 +79,7 @@ func (s *Set) Close(ctx context.Context) error { return s.jobs.Close(ctx) }
 // Tools returns the tools that the set can serve.
 func (s *Set) Tools() []Tool {
 	tools := []Tool{
-		define("recall", true, s.recall,
+		define(Recall, true, s.recall,
 			"Search the old messages that a summary has replaced, and get their original words. "+
 				"Use it when the summary lacks a detail, such as an error, a path or a number. "+
 				"Give a query, or the number of a message that the summary cites as #N."),

@@ -13,7 +13,7 @@ import (
 	"github.com/compactx/compactx/txn"
 )
 
-// The baselines are the algorithms of two DSH plugins, written again here from
+// Two baselines are the algorithms of two DSH plugins, written again here from
 // their documentation, at their defaults. They use our HTTP client, and keep
 // no journal. Each takes the span as the texts of its balanced units.
 
@@ -21,6 +21,13 @@ func ask(ctx context.Context, s txn.Summarizer, outputCap int, texts ...string) 
 	prompt := strings.Join(texts, "\n") + "\nSummarise the above."
 	reply, err := s.Summarize(ctx, txn.Request{Purpose: marker.PurposeSegment, MaxOutputTokens: outputCap, Prompt: prompt})
 	return reply.Text, err
+}
+
+// oneCall is what every agent does by itself, while the span still fits a call.
+func oneCall(ctx context.Context, s txn.Summarizer, units []string) error {
+	const outputCap = 8192
+	_, err := ask(ctx, s, outputCap, units...)
+	return err
 }
 
 // fitting returns how many of the first texts fit in so many bytes.

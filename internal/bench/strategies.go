@@ -20,7 +20,7 @@ import (
 	"github.com/compactx/compactx/txn"
 )
 
-// A course is a history and the window that it has outgrown.
+// A course is a history and the window that it fills, or has outgrown.
 type course struct {
 	name           string
 	tokens, window int
@@ -69,7 +69,8 @@ type contender struct {
 	run   func(context.Context, txn.Summarizer, *course) error
 }
 
-func contenders(dir string) []contender {
+// contenders returns the field for a course. The first two are the baselines.
+func contenders(dir string, c *course) []contender {
 	fold := func(ctx context.Context, s txn.Summarizer, c *course) error { return byteFold(ctx, s, c.span) }
 	chunks := func(concurrency int) func(context.Context, txn.Summarizer, *course) error {
 		return func(ctx context.Context, s txn.Summarizer, c *course) error {
@@ -90,6 +91,14 @@ func contenders(dir string) []contender {
 			return err
 		}
 	}
+	if c.tokens < c.window {
+		return []contender{
+			{name: "one call", run: func(ctx context.Context, s txn.Summarizer, c *course) error { return oneCall(ctx, s, c.span) }},
+			{name: "chunking", run: chunks(3)},
+			{name: "**compactx**", run: ours(txn.Options{})},
+			{name: "compactx `fold`", run: ours(txn.Options{Strategy: txn.Fold})},
+		}
+	}
 	queued, refused := rateLimit{2_000_000, false}, rateLimit{2_000_000, true}
 	return []contender{
 		{name: "byte fold", run: fold},
@@ -108,9 +117,17 @@ func contenders(dir string) []contender {
 
 // A finish is how a contender did.
 type finish struct {
-	seconds       float64
-	calls, billed int
-	err           error
+	seconds               float64
+	calls, billed, output int
+	err                   error
+}
+
+// against returns how many times as fast as a baseline f was, if both finished.
+func (f finish) against(baseline finish) string {
+	if f.err != nil || baseline.err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%.2fx", baseline.seconds/f.seconds)
 }
 
 func (who contender) race(ctx context.Context, c *course, counts lineCounts, scale float64) finish {
@@ -126,7 +143,7 @@ func (who contender) race(ctx context.Context, c *course, counts lineCounts, sca
 	}
 	mock.mu.Lock()
 	defer mock.mu.Unlock()
-	return finish{time.Since(start).Seconds() / scale, mock.calls, mock.billed, err}
+	return finish{time.Since(start).Seconds() / scale, mock.calls, mock.billed, mock.output, err}
 }
 
 func raceStrategies(ctx context.Context, dir string, scale float64) error {
@@ -135,11 +152,12 @@ func raceStrategies(ctx context.Context, dir string, scale float64) error {
 		return err
 	}
 	for _, c := range []*course{
+		{name: "150k tokens, a window of 200k", tokens: 150_000, window: 200_000},
 		{name: "0.5M tokens, a window of 376k", tokens: 500_000, window: 376_000},
 		{name: "1M tokens, a window of 200k", tokens: 1_000_000, window: 200_000},
 		{name: "6.2M tokens, a window of 850k", tokens: 6_200_000, window: 850_000},
 	} {
-		counts, field := lineCounts{}, contenders(dir)
+		counts, field := lineCounts{}, contenders(dir, c)
 		c.fill(sources, counts)
 
 		// Contenders mostly wait, so they overlap. Each starts when the last has done its packing.
@@ -151,17 +169,13 @@ func raceStrategies(ctx context.Context, dir string, scale float64) error {
 		}
 		running.Wait()
 
-		best := finishes[1].seconds
-		if finishes[0].err == nil {
-			best = min(best, finishes[0].seconds)
-		}
-		heading(fmt.Sprintf("%s (%.1f MB of text)", c.name, float64(c.bytes)/1e6), "Contender", "Seconds", "Against the better baseline", "Calls", "Input tokens billed")
+		heading(fmt.Sprintf("%s (%.1f MB of text)", c.name, float64(c.bytes)/1e6), "Contender", "Seconds", "Against "+field[0].name, "Against chunking", "Calls", "Tokens billed, in", "and out")
 		for i, f := range finishes {
-			seconds, gain := fmt.Sprintf("%.1f", f.seconds), fmt.Sprintf("%.2fx", best/f.seconds)
+			seconds := fmt.Sprintf("%.1f", f.seconds)
 			if f.err != nil {
-				seconds, gain = "fails: "+string(diag.CodeOf(f.err)), ""
+				seconds = "fails: " + string(diag.CodeOf(f.err))
 			}
-			row(field[i].name, seconds, gain, fmt.Sprint(f.calls), fmt.Sprintf("%.2fM", float64(f.billed)/1e6))
+			row(field[i].name, seconds, f.against(finishes[0]), f.against(finishes[1]), fmt.Sprint(f.calls), fmt.Sprintf("%.3fM", float64(f.billed)/1e6), fmt.Sprint(f.output))
 		}
 	}
 	return nil

@@ -73,6 +73,14 @@ func (p Pins) Fit(budget int, meter tokens.Meter) (Pins, Report) {
 	return fitted, report
 }
 
+// Tokens returns what p takes, by a copy of meter. It counts the user's words as
+// Fit does, so that a budget of this size loses none of them.
+func (p Pins) Tokens(meter tokens.Meter) int {
+	words := weigh(p.Words, &meter)
+	p.Words = nil
+	return words.tokens + meter.Count(p.Sections())
+}
+
 func (item Item) String() string { return item.ID + ": " + item.Text }
 
 // A purse holds the tokens that are left for the standing state.

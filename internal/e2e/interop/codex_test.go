@@ -117,7 +117,11 @@ func TestCodexsEncryptedSummaryIsMadeAgainFromRawItems(t *testing.T) {
 	summariser := &mockprovider.Provider{Window: 200_000}
 	b.compactx("compact", path, "--in-place", "--keep-tokens", "0", "--context-window", "200000",
 		"--provider", mockprovider.OpenAI, "--model", "mock", "--base-url", summariser.Start(t, mockprovider.OpenAI))
-	if read := facts([]byte(summariser.Requests()[0].Text)); len(read) != 12 {
+	var sent []byte
+	for _, request := range summariser.Requests() {
+		sent = append(sent, request.Text...)
+	}
+	if read := facts(sent); len(read) != 12 {
 		t.Errorf("the summariser read %v", read)
 	}
 	if sent := allText(lastOf(b.drive("codex", remote, b.onlySession().id, "PROBE")).body); strings.Contains(sent, "MOCK-OPAQUE") || !strings.Contains(sent, "<checkpoint") {

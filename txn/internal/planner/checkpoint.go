@@ -23,8 +23,7 @@ func (l layout) pinTokens(s span, share float64) int {
 	if report.TypedDropped > 0 && l.goal.Pins == 0 {
 		pins, _ = s.gather().Fit(l.room*2/3, l.measured.Meter)
 	}
-	meter := l.measured.Meter
-	return meter.Count(pins.Sections())
+	return pins.Tokens(l.measured.Meter)
 }
 
 // summaryRoom gives a record all that the pins leave, as long as the checkpoint is
