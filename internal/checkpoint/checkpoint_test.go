@@ -130,7 +130,7 @@ func TestTheStandingStateIsFollowedAcrossCheckpoints(t *testing.T) {
 		Tasks:   []Item{{"1", "[completed] Backfill"}, {"2", "[pending] Switch"}},
 		Running: []Item{{"b2", "Bash, started in #0: make serve"}},
 	}
-	if got, _ := second.Fit(1000, tokens.Meter{}); !reflect.DeepEqual(got, want) {
+	if got, _ := second.Weigh(tokens.Meter{}).Fit(1000); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -158,7 +158,7 @@ func TestLongPastesGiveWayBeforeShortInstructions(t *testing.T) {
 		{200, Report{Typed: 4, Shortened: 1, TypedDropped: 20}, "Port the importer.", "go 0"},
 		{50, Report{Typed: 1, TypedDropped: 23}, "(23 more were left out", "Port the importer"},
 	} {
-		fitted, report := pins.Fit(c.budget, tokens.Meter{})
+		fitted, report := pins.Weigh(tokens.Meter{}).Fit(c.budget)
 		text := Checkpoint{Pins: fitted}.Text(uuid.Nil)
 		if report != c.want || !strings.Contains(text, "never touch billing/") || !strings.Contains(text, c.holds) || strings.Contains(text, c.holdsNone) {
 			t.Errorf("in %d tokens, %+v:\n%s", c.budget, report, text)

@@ -27,14 +27,29 @@ type Report struct {
 	FilesDropped int
 }
 
-// Fit returns as much of p as fits budget tokens, by a copy of meter.
+// A Stock is all that could be pinned, weighed once so that many budgets can be tried.
+type Stock struct {
+	Pins
+	weighed wordList
+	meter   tokens.Meter
+}
+
+// Weigh returns p as a stock, by a copy of meter.
+func (p Pins) Weigh(meter tokens.Meter) *Stock {
+	stock := &Stock{Pins: p, meter: meter}
+	stock.weighed = *weigh(p.Words, &stock.meter)
+	return stock
+}
+
+// Fit returns as much of the stock as fits budget tokens.
 //
 // The user's words come first. The rest may take all that they leave, and a third
 // of the budget in any case. Within that, running work and open tasks come before
 // the files that were changed, those before the plan and the skills, and files that
 // were only read come last.
-func (p Pins) Fit(budget int, meter tokens.Meter) (Pins, Report) {
-	words := weigh(p.Words, &meter)
+func (s *Stock) Fit(budget int) (Pins, Report) {
+	p, meter := s.Pins, s.meter
+	words := s.weighed.clone(&meter)
 	room := max(budget/3, budget-words.tokens)
 	purse := purse{room, &meter}
 

@@ -104,6 +104,15 @@ func weigh(words []Words, meter *tokens.Meter) *wordList {
 	return list
 }
 
+// clone returns a list that can be cut down without changing l.
+func (l *wordList) clone(meter *tokens.Meter) *wordList {
+	c := &wordList{all: make([]*weighed, len(l.all)), tokens: l.tokens, meter: meter}
+	for i, w := range l.all {
+		c.all[i] = new(*w)
+	}
+	return c
+}
+
 func withoutDigits(r rune) rune {
 	if '0' <= r && r <= '9' {
 		return -1

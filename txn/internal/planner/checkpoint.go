@@ -19,9 +19,9 @@ func (l layout) frame() int {
 // pinTokens returns what the pins of s take when they have a share of the room. That
 // share is raised if it would lose something that the user said altogether.
 func (l layout) pinTokens(s span, share float64) int {
-	pins, report := s.gather().Fit(cmp.Or(l.goal.Pins, int(share*float64(l.room))), l.measured.Meter)
+	pins, report := s.gather().Fit(cmp.Or(l.goal.Pins, int(share*float64(l.room))))
 	if report.TypedDropped > 0 && l.goal.Pins == 0 {
-		pins, _ = s.gather().Fit(l.room*2/3, l.measured.Meter)
+		pins, _ = s.gather().Fit(l.room * 2 / 3)
 	}
 	return pins.Tokens(l.measured.Meter)
 }
@@ -50,6 +50,6 @@ func (l layout) write(s span, id uuid.UUID, summary string) (string, checkpoint.
 	left := cmp.Or(l.goal.Pins, max(l.room*99/100-rest, l.room/3))
 	fitting := (l.size - l.head.Tokens - l.tokensFrom(s.end) - rest) * 9 / 10
 	smaller := max(minSummaryTokens/2, s.tokens()-s.freshTokens()/2-rest)
-	pins, report := s.gather().Fit(max(0, min(left, fitting, smaller)), l.measured.Meter)
+	pins, report := s.gather().Fit(max(0, min(left, fitting, smaller)))
 	return checkpoint.Checkpoint{WayBack: l.goal.WayBack, Pins: pins, Summary: summary}.Text(id), report
 }

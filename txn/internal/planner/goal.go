@@ -76,6 +76,6 @@ func (t replyTarget) write(s span, _ uuid.UUID, summary string) (string, checkpo
 	if !checkpoint.IsRecord(summary) {
 		return summary, checkpoint.Report{}
 	}
-	words, report := checkpoint.Pins{Words: s.gather().Words}.Fit(t.summaryRoom(s), s.measured.Meter)
+	words, report := checkpoint.Pins{Words: s.gather().Words}.Weigh(s.measured.Meter).Fit(t.summaryRoom(s))
 	return words.Interleave(summary), report
 }

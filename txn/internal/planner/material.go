@@ -35,15 +35,15 @@ type material struct {
 	// only the provider who encrypted it can read. It is -1 if there is none.
 	firstSealed int
 
-	meter tokens.Meter            // for text that is not in the history
-	pins  map[int]checkpoint.Pins // by the end of the span that they were gathered from
+	meter tokens.Meter              // for text that is not in the history
+	pins  map[int]*checkpoint.Stock // by the end of the span that they were gathered from
 }
 
 func measure(h history.History, told story.Story, route spec.Route) *material {
 	h.Messages = told.Visible
 	// These call the host's Format. That must happen on the caller's goroutine,
 	// as only there can a panic be turned into an error.
-	m := &material{history: h, story: told, pins: map[int]checkpoint.Pins{}, units: h.Units(), native: h.Format != nil && h.Format.Name() == route.Format}
+	m := &material{history: h, story: told, pins: map[int]*checkpoint.Stock{}, units: h.Units(), native: h.Format != nil && h.Format.Name() == route.Format}
 
 	var hashing sync.WaitGroup
 	hashing.Go(func() {

@@ -46,10 +46,10 @@ func (s *span) freshTokens() int {
 func (s *span) digest() history.Digest { return s.history.DigestOf(s.digests[:s.end]) }
 
 // gather returns all that a checkpoint of the span could pin.
-func (s *span) gather() checkpoint.Pins {
+func (s *span) gather() *checkpoint.Stock {
 	pins, gathered := s.pins[s.end]
 	if !gathered {
-		pins = checkpoint.Gather(s.story.Retell(s.history.Messages[:s.end], true), s.history.Dir)
+		pins = checkpoint.Gather(s.story.Retell(s.history.Messages[:s.end], true), s.history.Dir).Weigh(s.measured.Meter)
 		s.pins[s.end] = pins
 	}
 	return pins
