@@ -125,7 +125,7 @@ func (w WayBack) Text() string {
 // markup matches tags that quoted text must not be able to forge: ours, and the
 // one in which harnesses give a model orders.
 var markup = regexp.MustCompile(`(?i)<(\s*/?\s*(?:checkpoint|user-messages|typed|files-(?:changed|removed|read)|summary|` +
-	planTag + `|` + skillTag + `|` + tasksTag + `|` + runningTag + `|system[-_]reminder)\b)`)
+	planTag + `|` + skillTag + `|` + tasksTag + `|` + runningTag + `|system[-_]reminder)(?:[^\w<-]|$))`)
 
 // Escape keeps quoted text from passing for a checkpoint's own markup.
 func Escape(text string) string { return markup.ReplaceAllString(text, "&lt;$1") }

@@ -79,18 +79,23 @@ func (e *entry) continued(later entry, dir toolcall.Dir) {
 // look adds to the run of reads and searches that the record ends with.
 func (in *reader) look(x toolcall.Exchange, number int) {
 	var what []string
+	var sought string
 	for _, file := range x.Action.Files {
 		what = append(what, path.Base(file.Path)) // the ledger has its path
 	}
 	if what == nil {
-		sought := cmp.Or(x.Action.Command, x.Call.Name+" "+toolcall.ArgumentsOf(x.Call).Any("pattern", "query", "path").Text())
-		what = []string{"`" + excerpt.Line(in.dir.Text(sought), lookBytes) + "`"}
+		sought = in.dir.Text(cmp.Or(x.Action.Command, x.Call.Name+" "+toolcall.ArgumentsOf(x.Call).Any("pattern", "query", "path").Text()))
+		what = []string{"`" + excerpt.Line(sought, lookBytes) + "`"}
 	}
 	if n := len(in.entries); n == 0 || in.entries[n-1].kind != looked || len(in.entries[n-1].head) > maxLookedBytes {
 		in.add(entry{number: number, kind: looked})
 	}
 	run := in.entries[len(in.entries)-1]
 	run.unquoted = append(run.unquoted, quote{x.ResultNumber, x.Result.Text[:min(len(x.Result.Text), 2*maxOutputBytes)]})
+	if outcome := toolcall.OutcomeOf(x.Result); sought != "" && outcome.Output != "" {
+		run.findings = append(run.findings, &entry{number: number, kind: ran, spare: true, status: statusOf(x, outcome),
+			head: sought, body: in.dir.Text(toolcall.Plain(ends(outcome.Output))), bodyNumber: x.ResultNumber})
+	}
 	for _, name := range what {
 		if !strings.Contains(run.head, name) {
 			run.head = strings.TrimPrefix(run.head+", "+name, ", ")

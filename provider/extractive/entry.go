@@ -59,6 +59,8 @@ type entry struct {
 	change     toolcall.Change // stands for the body, which is costly to work out and mostly cut
 	superseded bool            // the same command was run again
 	unquoted   []quote         // what it read from disk, which is only searched for names
+	findings   []*entry        // what its searches printed
+	spare      bool            // it can be had again, so it is quoted only if there is room to spare
 }
 
 // A quote is text from the message with the given number.

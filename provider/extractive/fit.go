@@ -66,9 +66,9 @@ func (r *record) write(budget int, focus string) string {
 // bids weighs the entries for a record of so many bytes.
 func (r *record) bids(bytes float64, focus string) []bid {
 	focused := excerpt.NewCues(slices.DeleteFunc(strings.Fields(strings.ToLower(focus)), func(word string) bool { return len(word) < 4 })...)
-	bids := make([]bid, len(r.entries))
+	bids := make([]bid, 0, len(r.entries))
 	age, answered := 0, false
-	for i, e := range slices.Backward(r.entries) {
+	for _, e := range slices.Backward(r.entries) {
 		boost := math.Pow(1+float64(age)/(ageScale*bytes), -2)
 		if e.kind == answer && !answered {
 			boost, answered = boost*lastAnswerBoost, true
@@ -79,11 +79,19 @@ func (r *record) bids(bytes float64, focus string) []bid {
 		if focus != "" && (focused.In(e.head) || focused.In(e.body)) {
 			boost = focusBoost
 		}
-		w := e.worth()
-		bids[i] = bid{e, worth{w.head * boost, w.body * boost}, e.leastHead()}
+		for _, finding := range slices.Backward(e.findings) {
+			bids = append(bids, finding.bid(boost))
+		}
+		bids = append(bids, e.bid(boost))
 		age += min(agingBytes, labelBytes+len(e.head)+len(e.body))
 	}
+	slices.Reverse(bids)
 	return bids
+}
+
+func (e *entry) bid(boost float64) bid {
+	w := e.worth()
+	return bid{e, worth{w.head * boost, w.body * boost}, e.leastHead()}
 }
 
 // allowances returns the bytes that the two halves of an entry may take at a level.
@@ -122,7 +130,7 @@ func render(bids []bid, level float64) string {
 	for _, b := range bids {
 		head, body := b.allowances(level)
 		if head == 0 {
-			if b.kind != remark && b.kind != looked && b.kind != names && !b.superseded {
+			if b.kind != remark && b.kind != looked && b.kind != names && !b.superseded && !b.spare {
 				skipped = append(skipped, b.entry)
 			}
 			continue

@@ -47,6 +47,8 @@ func announces(remark string) bool {
 func (e *entry) worth() worth {
 	w := worths[e.kind]
 	switch {
+	case e.spare:
+		w = worth{body: 0.04}
 	case e.status == refused:
 		w.head = max(w.head, 8) // the user's reason makes no sense without it
 	case e.kind == remark && announces(e.head):

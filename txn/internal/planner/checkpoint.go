@@ -27,12 +27,12 @@ func (l layout) pinTokens(s span, share float64) int {
 }
 
 // summaryRoom gives a record all that the pins leave, as long as the checkpoint is
-// then a third of its span at most. A model is asked for much less than there is
+// then a third at most of the messages that it stands for. A model is asked for much less than there is
 // room for, because it may run over.
 func (l layout) summaryRoom(s span) int {
-	room := min(l.room*3/5, s.tokens()/4)
+	room := min(l.room*3/5, s.reducedBy(4))
 	if l.byRule {
-		whole := min(l.room, s.tokens()/3) * 98 / 100 // what is measured apart does not quite add up
+		whole := min(l.room, s.reducedBy(3)) * 98 / 100 // what is measured apart does not quite add up
 		room = max(whole-l.frame()-l.pinTokens(s, 0.5), whole/4)
 	}
 	return max(minSummaryTokens/2, room)

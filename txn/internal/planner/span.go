@@ -43,6 +43,13 @@ func (s *span) freshTokens() int {
 	return s.tokens()
 }
 
+// reducedBy returns the tokens of the span, with all but an earlier checkpoint
+// divided by a factor. That has been reduced already. To divide it again would make
+// the record dwindle when compactions are frequent.
+func (s *span) reducedBy(factor int) int {
+	return s.tokens() - s.freshTokens() + s.freshTokens()/factor
+}
+
 func (s *span) digest() history.Digest { return s.history.DigestOf(s.digests[:s.end]) }
 
 // gather returns all that a checkpoint of the span could pin.
