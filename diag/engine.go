@@ -24,6 +24,7 @@ const (
 	SummaryTruncated   Code = "summary-truncated"
 	SummaryToolCall    Code = "summary-tool-call"
 	SummaryRefused     Code = "summary-refused"
+	NotASummary        Code = "not-a-summary"
 	SummaryTooLarge    Code = "summary-too-large"
 	SummarizerFailed   Code = "summarizer-failed"
 	NotSmaller         Code = "not-smaller"
@@ -81,6 +82,8 @@ var engineEntries = []Entry{
 		"Use another model, or " + term.TreeStrategy + ", which asks again without tools."},
 	{SummaryRefused, ClassSummary, "the model or its content filter refused to summarise",
 		"Use another model, or " + term.Extractive + "."},
+	{NotASummary, ClassSummary, "the reply is not a summary of what was sent: it may be a refusal, an error or a continuation of the task",
+		"Run again, or use another model or " + term.Extractive + "."},
 	{SummaryTooLarge, ClassSummary, "a partial summary is too large to be read by the next call",
 		"Lower " + term.SummaryCap + ", or use a summariser with a larger window."},
 	{SummarizerFailed, ClassSummary, "the summariser failed",

@@ -14,6 +14,7 @@ const (
 	QuotaExceeded       Code = "quota-exceeded"
 	ModelNotFound       Code = "model-not-found"
 	RequestRejected     Code = "request-rejected"
+	FieldRefused        Code = "field-refused"
 	ReplayScopeMismatch Code = "replay-scope-mismatch"
 )
 
@@ -23,7 +24,7 @@ var providerEntries = []Entry{
 	{BodyTooLarge, ClassSummary, "the provider says that the request body is too large",
 		"Lower " + term.BodyLimit + ", or use " + term.TreeStrategy + ", which adapts."},
 	{RateLimited, ClassSummary, "the provider is limiting the rate of requests",
-		"Wait, then lower " + term.Concurrency + " and run again: finished summaries are reused."},
+		"Wait, then run again: finished summaries are reused."},
 	{ProviderUnavailable, ClassSummary, "the provider failed or is overloaded",
 		"Run again later: finished summaries are reused."},
 	{ConnectionLost, ClassSummary, "the connection to the provider could not be made, or broke",
@@ -38,6 +39,8 @@ var providerEntries = []Entry{
 		"Check " + term.Model + " and " + term.BaseURL + ". Some relays answer a large request this way: then lower " + term.BodyLimit + "."},
 	{RequestRejected, ClassSummary, "the provider rejected the request",
 		"Check that " + term.Protocol + " is the protocol that this base URL speaks, and that the model supports it."},
+	{FieldRefused, ClassSummary, "the provider does not take one of the request's settings, which the next request leaves out or changes",
+		"Run again."},
 	{ReplayScopeMismatch, ClassSummary, "the provider will not read reasoning that another account or conversation produced",
 		"Run again with " + term.Consent + ", which leaves the encrypted reasoning out of the summary."},
 }

@@ -43,7 +43,9 @@ type Machine struct {
 	states *looplab.FSM
 
 	budget   int
+	refusals int // calls that may yet be refused at no charge
 	spent    int
+	charged  int // of those
 	inFlight []int
 	settled  diag.Code // how the last call in this state ended
 }
@@ -60,11 +62,21 @@ func New(budget int) *Machine {
 	return &Machine{states: looplab.NewFSM(string(Planned), edges, nil), budget: budget}
 }
 
+// AllowRefusals lets so many calls that are refused unread go uncharged. Call it
+// before the first step.
+func (m *Machine) AllowRefusals(n int) { m.refusals = n }
+
 // State returns where the transaction stands.
 func (m *Machine) State() State { return State(m.states.Current()) }
 
 // Spent returns how many calls have been dispatched.
 func (m *Machine) Spent() int { return m.spent }
+
+// Charged returns how many of those count against the budget.
+func (m *Machine) Charged() int { return m.charged }
+
+// RefusalsLeft returns how many more calls may be refused unread at no charge.
+func (m *Machine) RefusalsLeft() int { return m.refusals }
 
 // Allow returns the state that a step would lead to, if the table has it and
 // every guard allows it. It changes nothing.
@@ -98,11 +110,16 @@ func (m *Machine) Replay(step Step) error {
 	m.settled = ""
 	if step.Event == Dispatch {
 		m.spent++
+		m.charged++
 		m.inFlight = append(m.inFlight, step.Call)
 	}
 	if step.Event == Settle {
 		m.inFlight = slices.DeleteFunc(m.inFlight, func(call int) bool { return call == step.Call })
 		m.settled = step.Code
+		if Unserved(step.Code) && m.refusals > 0 {
+			m.refusals--
+			m.charged--
+		}
 	}
 	return nil
 }
@@ -120,7 +137,7 @@ func (m *Machine) check(step Step) error {
 		if step.Call != m.spent+1 {
 			return m.illegal(step, "calls are out of order")
 		}
-		if err := guard.CallBudget(m.spent, 1, m.budget); err != nil {
+		if err := guard.CallBudget(m.charged, 1, m.budget); err != nil {
 			return err
 		}
 		return guard.Input(step.Input, step.Ceiling)
@@ -155,6 +172,12 @@ func (m *Machine) illegal(step Step, why string) error {
 // Overflowed reports whether a call that ended with code was too large for its provider.
 func Overflowed(code diag.Code) bool {
 	return code == diag.ContextOverflow || code == diag.BodyTooLarge || code == diag.InputDropped
+}
+
+// Unserved reports whether a call that ended with code was turned away unread, and
+// may well be served if it is sent again.
+func Unserved(code diag.Code) bool {
+	return code == diag.RateLimited || code == diag.ProviderUnavailable || code == diag.FieldRefused
 }
 
 // Refused reports whether a source that answers a write with code has

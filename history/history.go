@@ -17,6 +17,9 @@ type History struct {
 	Head     []Message // the system prompt
 	Tools    []byte    // the tool declarations, as JSON
 	Messages []Message
+	// Settings is a JSON object with those fields of the conversation's requests that
+	// a provider's cache depends on, such as the effort of reasoning. It may be nil.
+	Settings []byte
 
 	Model  string // the model that the conversation runs on, if it says
 	Window int    // that model's window in tokens, if it says

@@ -14,6 +14,7 @@ import (
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/store"
 	"github.com/compactx/compactx/txn"
@@ -77,7 +78,7 @@ func (m *model) Summarize(ctx context.Context, req txn.Request) (txn.Reply, erro
 	case <-ctx.Done():
 		return txn.Reply{}, ctx.Err()
 	}
-	reply := txn.Reply{Text: "The work so far, in brief.", Finish: marker.FinishStop}
+	reply := txn.Reply{Text: "The work so far, in brief. " + mockprovider.Gist(req.Summaries, req.Messages), Finish: marker.FinishStop}
 	if script != nil {
 		if err := script(req, &reply); err != nil {
 			return txn.Reply{}, err

@@ -71,6 +71,7 @@ type Consenter interface {
 // use. What it remembers of them only saves work, and dies with the process.
 type Host struct {
 	config Config
+	pacer  txn.Pacer
 	tasks  task.Jobs[txn.Result] // by the source's ID, as sessions are
 
 	mu       sync.Mutex

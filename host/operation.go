@@ -53,7 +53,7 @@ func (o *operation) consents(ctx context.Context) bool {
 // transact runs one transaction for the agent, under its proof.
 func (o *operation) transact(ctx context.Context, src txn.Source, s txn.Summarizer, opts txn.Options, visibleOnly bool) (txn.Result, error) {
 	config := o.host.config
-	opts.Proof, opts.Logger = o.Proof, cmp.Or(opts.Logger, config.Logger)
+	opts.Proof, opts.Logger, opts.Pacer = o.Proof, cmp.Or(opts.Logger, config.Logger), cmp.Or(opts.Pacer, &o.host.pacer)
 	return runner.Runner{Journal: config.Journal, Summarizer: s, Middleware: config.Middleware, VisibleHistory: visibleOnly}.Compact(ctx, src, opts)
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host"
+	"github.com/compactx/compactx/internal/excerpt"
 	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/txn"
 )
@@ -143,7 +144,7 @@ func work(t *testing.T, window, head int, prepare bool) (b bill) {
 		r.change(func(h *history.History) { h.Tools = []byte(words(head)) })
 		r.model.window, r.model.delay = window, slow
 		r.model.script = func(req txn.Request, reply *txn.Reply) error {
-			reply.Text = words(req.AimTokens)
+			reply.Text += " " + excerpt.Start(req.Messages[0].Parts[0].Text, 1200) + words(req.AimTokens)
 			return nil
 		}
 		sizes := rand.New(rand.NewPCG(1, 2))

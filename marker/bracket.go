@@ -35,6 +35,7 @@ func (b *Bracket) Replay(m Marker) error {
 	}
 	if b.machine == nil {
 		b.machine, b.Opened = fsm.New(m.Plan.Budget), m
+		b.machine.AllowRefusals(m.Plan.Refusals)
 	} else if err := b.machine.Replay(m.Step()); err != nil {
 		return err
 	}
@@ -86,3 +87,10 @@ func (b *Bracket) Spent() int {
 	}
 	return b.machine.Spent()
 }
+
+// Charged returns how many calls count against the budget. The transaction must have opened.
+func (b *Bracket) Charged() int { return b.machine.Charged() }
+
+// RefusalsLeft returns how many more calls may be refused at no charge. The
+// transaction must have opened.
+func (b *Bracket) RefusalsLeft() int { return b.machine.RefusalsLeft() }

@@ -67,6 +67,11 @@ type Plan struct {
 	// expected not to quote.
 	LeftOut int    `json:"left_out,omitzero"`
 	Effect  Effect `json:"effect,omitzero"`
+	// Refusals is how many calls may be turned away unread, as for their rate, beside the Budget.
+	Refusals int `json:"refusals,omitzero"`
+	// BuildsOn is the hash of the last marker that settled a call in its family.
+	// It may have reused the summary of that one, or of any before it.
+	BuildsOn history.Digest `json:"builds_on,omitzero"`
 }
 
 // An Effect says what a commit does to its source. The first release wrote none.
@@ -140,6 +145,9 @@ type Call struct {
 	Counted int       `json:"counted,omitzero"` // input tokens by the provider's count, in a reply or a refusal
 	Cost    *float64  `json:"cost,omitzero"`    // in US dollars, where usage and prices are known
 	Millis  int64     `json:"millis,omitzero"`  // how long it took
+	// Reached is about how many tokens of the input the reply draws on. It is given
+	// where the provider's count left that in doubt.
+	Reached int `json:"reached,omitzero"`
 }
 
 // A Decision is the replacement that a transaction commits to. The checkpoint

@@ -17,6 +17,17 @@ type Totals struct {
 	Cost  *float64 `json:"cost,omitzero"` // in US dollars
 }
 
+// Plus returns the totals of two transactions together.
+func (t Totals) Plus(u Totals) Totals {
+	switch {
+	case t.Calls == 0:
+		return u
+	case u.Calls == 0:
+		return t
+	}
+	return Totals{t.Calls + u.Calls, t.Usage.plus(u.Usage), plus(t.Cost, u.Cost)}
+}
+
 // total adds up dispatched calls, of which settled have ended.
 func total(dispatched int, settled []Call) Totals {
 	totals := Totals{Calls: dispatched}

@@ -2,6 +2,8 @@ package properties
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"pgregory.net/rapid"
@@ -34,12 +36,13 @@ var (
 	routes = oneOf(odds[string]{
 		{"-window=2000", 4}, {"-window=1200", 6}, {"-window=6000", 3}, {"-window=4000 -body=7000", 1},
 		{"-window=4000 -real-window=1400", 2}, {"-window=2400 -tokenizer=160", 2}, {"-window=4000 -real-body=4000", 1},
+		{"-window=6000 -per-minute=2000", 2}, {"-window=8000 -clips", 2},
 	})
 	abilities = oneOf(odds[string]{{"", 2}, {"-native", 3}, {"-images", 1}, {"-native -images", 2}})
 	wordiness = oneOf(odds[string]{{"", 2}, {"-verbose", 1}})
 
 	strategies    = oneOf(odds[string]{{"", 3}, {"-fold", 2}})
-	budgets       = oneOf(odds[string]{{"", 8}, {"-calls=32", 4}, {"-calls=5", 1}, {"-calls=2", 1}})
+	budgets       = oneOf(odds[string]{{"", 8}, {"-calls=16", 2}, {"-calls=32", 3}, {"-calls=5", 1}, {"-calls=2", 1}})
 	concurrencies = oneOf(odds[string]{{"", 3}, {"-concurrency=1", 1}, {"-concurrency=2", 1}})
 	tails         = oneOf(odds[string]{{"", 6}, {"-keep=-1", 1}, {"-keep=600", 2}, {"-target=1000", 1}, {"-target=3000", 1}})
 	steerings     = oneOf(odds[string]{{"", 6}, {"-directive=List-the-risks.", 1}, {"-focus=the-log", 1}})
@@ -73,6 +76,7 @@ var rareStarts = evenly([]string{
 	"append unfinished:1 say:15 say:15\ncompact -consent=given", "clear checkpoint:1 ask:30\nundo", "compact\nfinish\nedit -1\nundo",
 	"compact\nuntil apply\nfail refused", "compact\nuntil apply\ncrash\nrecover\nuntil read\nnext\nfail garbled",
 	"compact\nuntil snapshot\nrevoke", "compact\nuntil read\ncompact", "compact\nuntil snapshot\nfail lost", "compact\nuntil apply\nedit 0",
+	"append tool:70 tool:70 tool:70 tool:70 tool:70 say:1\ncompact",
 	"compact\nuntil wrote:finalize\nanswer ok\nuntil wrote:settle\nrevoke",
 })
 
@@ -132,6 +136,7 @@ var (
 	repeats  = oneOf(odds[string]{{"", 5}, {"-newest", 2}, {"-times=3", 2}, {"-times=12", 1}})
 	replies  = func() *rapid.Generator[string] {
 		all := append([]string{"ok", "long", "endless", "context-overflow", "rate-limited"}, sim.Answers...)
+		all = append(all, slices.Sorted(maps.Keys(sim.NonSummaries))...)
 		for _, code := range sim.Refusals {
 			all = append(all, string(code))
 		}

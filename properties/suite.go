@@ -127,7 +127,7 @@ var engineCodes = append([]diag.Code{
 	diag.Busy, diag.Cancelled, diag.Interrupted, diag.ProofRevoked, diag.ProofExpired, diag.ProofMismatch,
 	diag.ConsentInvalid, diag.SourceUnreadable, diag.CallLimit, diag.HeadTooLarge, diag.IndivisibleUnit, diag.InputTooLarge,
 	diag.SummaryEmpty, diag.SummaryTruncated, diag.SummaryToolCall, diag.SummaryRefused, diag.SummaryTooLarge, diag.SummarizerFailed,
-	diag.NotSmaller, diag.TargetExceeded, diag.WriteFailed, diag.CommitUnknown, diag.WindowUnknown, diag.InvalidOption, diag.Internal,
+	diag.NotASummary, diag.NotSmaller, diag.TargetExceeded, diag.WriteFailed, diag.CommitUnknown, diag.WindowUnknown, diag.InvalidOption, diag.Internal,
 	diag.JournalFailed, diag.JournalCorrupt, diag.StoreFull, diag.Fenced,
 }, sim.Refusals...)
 

@@ -21,6 +21,8 @@ type Model struct {
 	MaxInputTokens  int
 	MaxOutputTokens int
 	Images          bool       // it reads images
+	Reasons         bool       // it may reason before it answers
+	LowEffort       bool       // it can be asked to reason little
 	Price           *txn.Price // nil if unknown
 }
 
@@ -28,18 +30,26 @@ type Model struct {
 // The name may have or lack a date, as in claude-haiku-4-5-20251001. Where
 // several providers list a model, its maker's figures count, or else those
 // with the smallest window. A name that only one reseller lists is not found,
-// as it may stand for another model there.
-func Lookup(name string) (Model, bool) { return lookup(wire.Target{Model: name}) }
+// as it may stand for another model there. A model that is newer than the
+// catalogue has the limits of the newest in its family, and no price.
+func Lookup(name string) (Model, bool) {
+	t := wire.Target{Model: name}
+	if model, found := lookup(t); found {
+		return model, true
+	}
+	return successor(t)
+}
 
 var catalogue = sync.OnceValue(embedded.GetAll)
 
 // makers are the providers that make models, and the clouds that serve them unchanged.
-var makers = []catwalk.InferenceProvider{
+var makers = append([]catwalk.InferenceProvider{
 	catwalk.InferenceProviderOpenAI, catwalk.InferenceProviderAnthropic, catwalk.InferenceProviderGemini,
 	catwalk.InferenceProviderDeepSeek, catwalk.InferenceProviderXAI, catwalk.InferenceProviderZAI,
 	catwalk.InferenceProviderMoonshot, catwalk.InferenceProviderMiniMax,
-	catwalk.InferenceProviderAzure, catwalk.InferenceProviderBedrock, catwalk.InferenceProviderVertexAI,
-}
+}, clouds...)
+
+var clouds = []catwalk.InferenceProvider{catwalk.InferenceProviderAzure, catwalk.InferenceProviderBedrock, catwalk.InferenceProviderVertexAI}
 
 // A standing ranks a provider's listing. The lowest wins.
 type standing int
@@ -68,7 +78,8 @@ type listing struct {
 	inexact  int // 1 if its name has another date
 }
 
-// lookup is Lookup with a preference for the provider at the target's host.
+// lookup finds a model that the catalogue lists, with a preference for the provider
+// at the target's host.
 func lookup(t wire.Target) (Model, bool) {
 	listings := listingsOf(t)
 	if len(listings) == 0 {
@@ -109,15 +120,25 @@ func undated(name string) string {
 	return date.ReplaceAllString(name, "")
 }
 
+// OpenAI's models that take more than longContext tokens of input charge more for
+// a call that has it.
+const longContext, longInputFactor, longOutputFactor = 272_000, 2, 1.5
+
 func listed(p catwalk.Provider, m catwalk.Model) Model {
-	model := Model{Window: int(m.ContextWindow), MaxOutputTokens: int(m.DefaultMaxTokens), Images: m.SupportsImages}
-	if p.ID == catwalk.InferenceProviderOpenAI && strings.HasPrefix(m.ID, "gpt-5") {
-		// These keep room for their longest output, whatever cap is asked for.
+	model := Model{
+		Window: int(m.ContextWindow), MaxOutputTokens: int(m.DefaultMaxTokens), Images: m.SupportsImages,
+		Reasons: m.CanReason, LowEffort: slices.Contains(m.ReasoningLevels, lowEffort),
+	}
+	gpt := p.ID == catwalk.InferenceProviderOpenAI && m.CanReason && strings.HasPrefix(m.ID, "gpt-")
+	if gpt { // these keep room for their longest output, whatever cap is asked for
 		model.MaxInputTokens = model.Window - model.MaxOutputTokens
 	}
-	// The catalogue writes an unknown price as zero.
-	if m.CostPer1MIn > 0 {
-		model.Price = &txn.Price{Input: m.CostPer1MIn, Output: m.CostPer1MOut}
+	if m.CostPer1MIn > 0 { // the catalogue writes an unknown price as zero
+		price := &txn.Price{Input: m.CostPer1MIn, Output: m.CostPer1MOut}
+		if gpt && model.MaxInputTokens > longContext {
+			price.LongAbove, price.LongInput, price.LongOutput = longContext, longInputFactor*price.Input, longOutputFactor*price.Output
+		}
+		model.Price = price
 	}
 	return model
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/term"
 
 	"github.com/compactx/compactx/diag"
@@ -43,12 +44,22 @@ type Config struct {
 	BaseURL string
 	// APIKey may be empty, for a local server or where Header has the credentials.
 	APIKey string
-	// Model may be empty only for a server that has a single model.
+	// Model may be empty for a server that has a single model, or with a Conversation.
 	Model string
+	// Conversation is the model that the history runs on, and its window, as far as
+	// they are known. That model summarises if none is named, unless the server is a
+	// local one with a model of its own.
+	Conversation history.Route
+	// Effort is how hard the model should reason, in its provider's words. Empty
+	// means "low" for a model that is known to take it.
+	Effort string
 
 	// Limits that are not zero win over what the provider or the catalogue says.
 	// A window set too high costs a refused call, and too low costs more calls.
 	Limits guard.Limits
+	// LearnWindow takes a window that nobody knows to be unlimited, until a refusal
+	// tells. A result then has no target to fit, unless the history or the options give one.
+	LearnWindow bool
 	// Offline keeps New from asking the provider for limits.
 	Offline bool
 
@@ -57,8 +68,8 @@ type Config struct {
 	// Client makes the requests, but follows no redirect. Nil means
 	// http.DefaultClient, which obeys the environment's proxy settings.
 	Client *http.Client
-	// IdleTimeout ends a call in which no byte has moved for that long. Zero
-	// means DefaultIdleTimeout. Nothing limits a call that keeps moving.
+	// IdleTimeout ends a call whose reply has got no further for that long, whatever
+	// else the server sends. Zero means DefaultIdleTimeout.
 	IdleTimeout time.Duration
 }
 
@@ -86,7 +97,7 @@ func (c Config) endpoint() (*endpoint, error) {
 	if protocol == nil {
 		return nil, diag.New(diag.InvalidOption, "the protocol %q is not openai, responses or anthropic", c.Protocol)
 	}
-	if c.Model == "" && c.BaseURL == "" {
+	if c.Model == "" && c.Conversation.Model == "" && c.BaseURL == "" {
 		return nil, diag.New(diag.InvalidOption, "no model is named").WithHint("Set " + term.Model + ".")
 	}
 	l := c.Limits
@@ -111,7 +122,7 @@ func (c Config) endpoint() (*endpoint, error) {
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &endpoint{
 		protocol: protocol,
-		target:   wire.Target{Host: base.Hostname(), Model: c.Model},
+		target:   wire.Target{Host: base.Hostname(), Model: cmp.Or(c.Model, c.Conversation.Model), Effort: c.Effort, Insisted: c.Effort != ""},
 		base:     base,
 		header:   header,
 		client:   &client,

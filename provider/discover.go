@@ -17,17 +17,16 @@ import (
 	"github.com/compactx/compactx/txn"
 )
 
-// discoveryTimeout bounds all the asking, as the catalogue may do instead.
+// discoveryTimeout bounds each question, as the catalogue may do instead.
 const discoveryTimeout = 10 * time.Second
 
 // discover asks the provider about the model, and returns known as it corrects it.
-func (e *endpoint) discover(ctx context.Context, known Model) (Model, error) {
+// A local server is described by its own word alone and, unless the model has been
+// named, chooses it.
+func (e *endpoint) discover(ctx context.Context, known Model, named bool) (Model, error) {
 	if e.target.In("api.openai.com") {
 		return known, nil // its list has no limits
 	}
-	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
-	defer cancel()
-
 	u := e.base.JoinPath("models")
 	if e.protocol == wire.Messages {
 		u = e.base.JoinPath("v1/models")
@@ -35,33 +34,38 @@ func (e *endpoint) discover(ctx context.Context, known Model) (Model, error) {
 	}
 	list, err := e.get(ctx, u, e.header)
 	if err != nil {
-		if ctx.Err() != nil {
-			err = diag.New(diag.ProviderTimeout, "")
-		}
 		return known, err
 	}
-	entry := e.entryIn(list.Get("data").Or(list))
-	if said := described(entry, known); said.Window > 0 {
-		return said, nil
+	entries := slices.Collect(list.Get("data").Or(list).Items())
+	entry := e.entryIn(entries)
+	if len(entries) == 0 || serverOf(entries[0]) == hosted {
+		return described(entry, known), nil
 	}
-
-	// A local server gives a model less than the model allows, so only its own
-	// word will do. That is outside the base URL, and is asked without the key.
-	root := *e.base
-	root.Path, root.RawPath, root.RawQuery, root.User = strings.TrimSuffix(strings.TrimRight(root.Path, "/"), "/v1")+"/", "", "", nil
-	switch owner := entry.Get("owned_by"); {
-	case owner.Is("llamacpp"):
-		props, err := e.get(ctx, root.JoinPath("props"), http.Header{})
-		return Model{Window: tokens(props.Get("default_generation_settings", "n_ctx"))}, err
-	case owner.Is("library"): // Ollama, which knows the window only of a model that is loaded
-		loaded, err := e.get(ctx, root.JoinPath("api/ps"), http.Header{})
-		return Model{Window: tokens(e.entryIn(loaded.Get("models")).Get("context_length"))}, err
+	if !named && (!entry.Exists() || len(entries) == 1) {
+		if entry, err = onlyModel(entries); err != nil {
+			return Model{}, err
+		}
+		e.target.Model = entry.Get("id").Text()
 	}
-	return known, nil
+	model := described(entry, Model{})
+	if model.Window == 0 && entry.Exists() {
+		model.Window, err = e.localWindow(ctx, serverOf(entry))
+	}
+	return model, err
 }
 
-func (e *endpoint) get(ctx context.Context, u *url.URL, header http.Header) (v jsontree.Value, err error) {
-	err = e.exchange(ctx, http.MethodGet, u, header, nil, func(resp *http.Response) error {
+func (e *endpoint) get(ctx context.Context, u *url.URL, header http.Header) (jsontree.Value, error) {
+	brief, cancel := context.WithTimeout(ctx, discoveryTimeout)
+	defer cancel()
+	v, err := e.ask(brief, http.MethodGet, u, header, nil)
+	if err != nil && brief.Err() != nil {
+		err = diag.New(diag.ProviderTimeout, "")
+	}
+	return v, err
+}
+
+func (e *endpoint) ask(ctx context.Context, method string, u *url.URL, header http.Header, body []byte) (v jsontree.Value, err error) {
+	err = e.exchange(ctx, method, u, header, body, func(resp *http.Response, _ func()) error {
 		if resp.StatusCode != http.StatusOK {
 			return wire.Refused(resp)
 		}
@@ -76,22 +80,22 @@ func (e *endpoint) get(ctx context.Context, u *url.URL, header http.Header) (v j
 }
 
 // entryIn finds the model in a list of models.
-func (e *endpoint) entryIn(list jsontree.Value) jsontree.Value {
-	entries, wanted := slices.Collect(list.Items()), e.target.Model
+func (e *endpoint) entryIn(entries []jsontree.Value) jsontree.Value {
+	wanted := e.target.Model
 	for _, entry := range entries {
 		if id := entry.Get("id").Or(entry.Get("name")).Text(); id == wanted || id == wanted+":latest" || undated(id) == wanted {
 			return entry
 		}
 	}
 	// llama.cpp answers to any name.
-	if len(entries) == 1 && (wanted == "" || entries[0].Get("owned_by").Is("llamacpp")) {
+	if len(entries) == 1 && (wanted == "" || serverOf(entries[0]) == llamaCpp) {
 		return entries[0]
 	}
 	return jsontree.Value{}
 }
 
 // described reads an entry of a list of models, and takes from known what it
-// leaves out. The window is only ever the entry's.
+// leaves out. A limit on input is only ever that of the window that it came with.
 func described(entry jsontree.Value, known Model) Model {
 	copilot, routed := entry.Get("capabilities", "limits"), entry.Get("top_provider")
 	m := Model{
@@ -105,16 +109,26 @@ func described(entry jsontree.Value, known Model) Model {
 		MaxInputTokens: tokens(copilot.Get("max_prompt_tokens")),
 		MaxOutputTokens: cmp.Or(tokens(copilot.Get("max_output_tokens"), routed.Get("max_completion_tokens"),
 			entry.Get("max_completion_tokens"), entry.Get("max_tokens")), known.MaxOutputTokens),
-		Images: known.Images,
-		Price:  known.Price,
+		Images: known.Images, Reasons: known.Reasons, LowEffort: known.LowEffort, Price: known.Price,
 	}
-	if vision := entry.Get("capabilities", "supports", "vision"); vision.Exists() {
-		m.Images = vision.IsTrue()
+	if m.Window == 0 {
+		m.Window, m.MaxInputTokens = known.Window, known.MaxInputTokens
 	}
+	can := entry.Get("capabilities")
+	m.Images = saidOr(can.Get("supports", "vision").Or(can.Get("image_input", "supported")), m.Images)
+	m.Reasons = saidOr(can.Get("thinking", "supported"), m.Reasons)
+	m.LowEffort = saidOr(can.Get("effort", "low", "supported"), m.LowEffort)
 	if inputs := entry.Get("architecture", "input_modalities"); inputs.IsArray() {
 		m.Images = slices.ContainsFunc(slices.Collect(inputs.Items()), func(v jsontree.Value) bool { return v.Is("image") })
 	}
 	return m
+}
+
+func saidOr(said jsontree.Value, known bool) bool {
+	if said.Exists() {
+		return said.IsTrue()
+	}
+	return known
 }
 
 // tokens returns the first value that is a plausible limit, or 0.

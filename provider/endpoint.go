@@ -45,9 +45,9 @@ func (e *endpoint) account() string {
 	return history.Sum(fields...).String()
 }
 
-// exchange makes one request and passes the response to read. It gives up when
-// no byte has moved either way for the idle timeout.
-func (e *endpoint) exchange(ctx context.Context, method string, u *url.URL, header http.Header, body []byte, read func(*http.Response) error) error {
+// exchange makes one request and passes the response to read. It gives up when,
+// for the idle timeout, no byte of the request has left and read has not called advanced.
+func (e *endpoint) exchange(ctx context.Context, method string, u *url.URL, header http.Header, body []byte, read func(resp *http.Response, advanced func()) error) error {
 	if err := ctx.Err(); err != nil {
 		return diag.Of(err)
 	}
@@ -72,8 +72,7 @@ func (e *endpoint) exchange(ctx context.Context, method string, u *url.URL, head
 	} else {
 		defer resp.Body.Close()
 		moved()
-		resp.Body = watched{resp.Body, moved}
-		err = read(resp)
+		err = read(resp, moved)
 	}
 
 	switch {
@@ -82,7 +81,7 @@ func (e *endpoint) exchange(ctx context.Context, method string, u *url.URL, head
 	case ctx.Err() != nil:
 		return diag.Stopped(ctx)
 	case call.Err() != nil && errors.Is(err, diag.ConnectionLost):
-		return &txn.CallError{Err: diag.New(diag.ProviderTimeout, "nothing came for %s", e.idle)}
+		return &txn.CallError{Err: diag.New(diag.ProviderTimeout, "the reply got no further for %s", e.idle)}
 	}
 	return err
 }

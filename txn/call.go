@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -11,6 +12,8 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn/internal/judge"
+	"github.com/compactx/compactx/txn/internal/pace"
 	"github.com/compactx/compactx/txn/internal/planner"
 )
 
@@ -23,13 +26,16 @@ type answer struct {
 	sent planner.Rendered
 	call marker.Call // as it was sent, and then as it ended
 
-	reply   Reply
+	ticket pace.Ticket
+
+	reply   Reply // its Text is without any thinking
+	reading planner.Reading
 	err     error
 	refusal CallError // what err tells of the provider, if anything
 }
 
 // dispatch charges a call to the budget, durably, and only then lets it leave.
-func (r *round) dispatch(ctx context.Context, t task) error {
+func (r *round) dispatch(ctx context.Context, t task, ticket pace.Ticket) error {
 	if ctx.Err() != nil {
 		return diag.Stopped(ctx)
 	}
@@ -38,16 +44,20 @@ func (r *round) dispatch(ctx context.Context, t task) error {
 	if err := r.txn.step(ctx, marker.Marker{Event: fsm.Dispatch, Call: new(rendered.Call)}); err != nil {
 		return err
 	}
-	a := answer{task: t, sent: rendered, call: rendered.Call}
+	a := answer{task: t, sent: rendered, call: rendered.Call, ticket: ticket}
 	go func() {
 		start := time.Now()
 		a.err = diag.Survive(func() (err error) {
 			if err = ctx.Err(); err == nil { // an observer may have revoked the proof
 				a.reply, err = r.compaction.summarizer.Summarize(ctx, rendered.Request)
 			}
+			a.call.Millis = time.Since(start).Milliseconds()
+			if err == nil {
+				a.reply.Text = judge.Answer(strings.ToValidUTF8(a.reply.Text, "\uFFFD"))
+				a.reading = rendered.Read(a.reply.Text, a.reply.Usage)
+			}
 			return err
 		})
-		a.call.Millis = time.Since(start).Milliseconds()
 		r.answers <- a
 	}()
 	return nil
@@ -64,14 +74,14 @@ func (r *round) settle(ctx context.Context, a *answer) (failure *diag.Error, err
 	if usage := a.reply.Usage; usage != nil {
 		call.Counted, call.Cost = usage.Input, r.compaction.draft.route.Price.Cost(usage.Input, usage.Output)
 	}
-	summary := planner.Summary{Range: call.Range, Unread: call.Unread, Counted: call.Counted}
-	summary.Text = strings.TrimSpace(strings.ToValidUTF8(a.reply.Text, "\uFFFD"))
+	call.Reached = a.reading.Reached
+	summary := planner.SummaryOf(*call, a.reply.Text)
 
-	failure = r.judge(ctx, *a, summary.Text)
+	failure = r.judge(ctx, *a)
 	if failure != nil {
 		call.Code = failure.Code
 	}
-	r.planner.Learn(*call)
+	r.learn(*a)
 	if failure == nil {
 		failure = diag.Of(r.keep(call.Purpose, summary))
 	}
@@ -85,6 +95,21 @@ func (r *round) settle(ctx context.Context, a *answer) (failure *diag.Error, err
 	return failure, r.txn.step(ctx, m)
 }
 
+// learn takes in what an answer shows of the model and of the account.
+func (r *round) learn(a answer) {
+	r.planner.Learn(a.call)
+	r.planner.Provider.LearnOutput(a.call, a.reply.Text, a.refusal.MaxOutput)
+	switch advised := a.refusal.RetryAfter; {
+	case a.err == nil:
+		r.account.Served(a.ticket, a.reply.Allowance)
+	case a.call.Code == diag.RateLimited && advised <= maxWait:
+		r.account.Refused(a.ticket, a.refusal.Allowance, advised)
+	default:
+		r.account.Refused(a.ticket, a.refusal.Allowance, 0)
+	}
+	r.planner.Allow(r.account.Limit())
+}
+
 // knownFinish keeps a provider's own words out of the journal.
 func knownFinish(finish marker.Finish) marker.Finish {
 	switch finish {
@@ -96,7 +121,7 @@ func knownFinish(finish marker.Finish) marker.Finish {
 }
 
 // judge returns why an answer is no summary, or nil if it is one.
-func (r *round) judge(ctx context.Context, a answer, text string) *diag.Error {
+func (r *round) judge(ctx context.Context, a answer) *diag.Error {
 	if err := r.txn.checkProof(); err != nil {
 		return diag.Of(err)
 	}
@@ -106,20 +131,27 @@ func (r *round) judge(ctx context.Context, a answer, text string) *diag.Error {
 		return diag.Of(diag.Stopped(ctx))
 	case diag.CodeOf(a.err) == diag.Cancelled: // by a deadline of the summariser's own
 		return diag.Wrap(a.err, diag.ProviderTimeout, "call %d", call.Number)
+	case diag.CodeOf(a.err) == diag.RateLimited && a.refusal.Allowance.Exceeded(call.Input.Tokens, call.Cap):
+		return diag.Wrap(a.err, diag.ContextOverflow, "call %d is over the account's limit of %d tokens a minute", call.Number, a.refusal.Allowance.Tokens.Limit)
 	case a.err != nil:
 		return diag.Or(a.err, diag.SummarizerFailed)
 	case call.Finish == marker.FinishRefusal:
 		return diag.New(diag.SummaryRefused, "call %d", call.Number)
 	case call.Finish == marker.FinishToolCall:
 		return diag.New(diag.SummaryToolCall, "call %d", call.Number)
-	case r.planner.Provider.Dropped(a.sent, call.Counted):
-		return diag.New(diag.InputDropped, "call %d sent about %d tokens, and it read %d", call.Number, call.Estimate, call.Counted)
+	case r.planner.Provider.Dropped(a.sent, call.Counted, a.reading):
+		return diag.New(diag.InputDropped, "call %d sent about %d tokens, and it read about %d", call.Number, call.Estimate, cmp.Or(call.Counted, call.Reached))
 	case call.Finish != marker.FinishStop:
 		return diag.New(diag.SummaryTruncated, "call %d had no normal finish", call.Number)
 	case call.Usage != nil && call.Usage.Output >= call.Cap: // some servers call that a normal finish
 		return diag.New(diag.SummaryTruncated, "call %d used all of its %d output tokens", call.Number, call.Cap)
-	case utf8.RuneCountInString(text) < minSummaryRunes:
+	case utf8.RuneCountInString(a.reply.Text) < minSummaryRunes:
 		return diag.New(diag.SummaryEmpty, "call %d gave under %d characters", call.Number, minSummaryRunes)
+	case a.reply.Sealed && call.Purpose == marker.PurposeFinal && r.compaction.draft.opts.SummaryOnly:
+	case a.reading.Verdict == judge.Unrelated:
+		return diag.New(diag.NotASummary, "the reply to call %d has next to nothing from what it was sent", call.Number)
+	case a.reading.Verdict == judge.Continuation:
+		return diag.New(diag.NotASummary, "the reply to call %d draws only on the end of what it was sent", call.Number)
 	}
 	return nil
 }

@@ -77,7 +77,7 @@ func (c *compaction) summarise(ctx context.Context) (err error) {
 				return err
 			}
 		}
-		if round, err = c.draft.next(c.txn.bracket.Spent(), len(c.overflows)); err != nil {
+		if round, err = c.draft.next(c.txn.bracket.Charged(), len(c.overflows)); err != nil {
 			return c.blame(err)
 		}
 		if len(round.Jobs) > 0 {
@@ -103,6 +103,9 @@ func (c *compaction) enter(ctx context.Context, state fsm.State) error {
 // blame returns the provider's refusal, rather than its consequence, when the
 // limits that it taught us leave no plan.
 func (c *compaction) blame(unplannable error) error {
+	if c.draft.outgrown() && diag.CodeOf(unplannable) == diag.CallLimit {
+		return unplannable // which a sequel can mend
+	}
 	for _, refusal := range slices.Backward(c.overflows) {
 		if refusal.Code == diag.InputDropped || diag.CodeOf(unplannable) == diag.InputTooLarge {
 			return refusal

@@ -26,10 +26,10 @@ func counted(text string, input int) txn.Reply {
 func enforcing(count func(string) int, refusals *int) script {
 	const window = 16_000
 	var mu sync.Mutex
-	return func(_ context.Context, _ int, req txn.Request) (txn.Reply, error) {
+	return func(_ context.Context, n int, req txn.Request) (txn.Reply, error) {
 		tokens := count(sent(req))
 		if tokens+req.MaxOutputTokens <= window {
-			return counted("A summary of a part.", tokens), nil
+			return counted(summaryOf(req, n), tokens), nil
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -51,7 +51,7 @@ func TestFourBytesToATokenOverflowsNoCall(t *testing.T) {
 func TestHintCoversLearningTheWindowAgain(t *testing.T) {
 	w := newWorld(t, 64_000, turns(0, 100, 2000))
 	w.model.script = enforcing(mockprovider.O200k, new(int))
-	hint := w.fail(diag.CallLimit, txn.Options{}).Hint
+	hint := w.fail(diag.CallLimit, txn.Options{MaxCalls: 16}).Hint
 	enough, _ := strconv.Atoi(regexp.MustCompile(`\d+`).FindString(hint))
 	w.commit(txn.Options{MaxCalls: enough})
 }
@@ -64,7 +64,7 @@ func TestServerThatClipsItsInputLosesNothing(t *testing.T) {
 			text := sent(req)
 			tokens := mockprovider.O200k(text)
 			read := text[len(text)-len(text)*min(clip, tokens)/tokens:]
-			return counted("Facts read: "+strings.Join(facts.FindAllString(read, -1), " "), min(clip, tokens)), nil
+			return counted(mockprovider.Notes(mockprovider.Record(read), 8)+strings.Join(facts.FindAllString(read, -1), " "), min(clip, tokens)), nil
 		}
 		w.commit(txn.Options{})
 		for i := range 24 {
@@ -77,7 +77,9 @@ func TestServerThatClipsItsInputLosesNothing(t *testing.T) {
 
 func TestWrongCountsCanBeIgnored(t *testing.T) {
 	w := newWorld(t, 8000, turns(0, 16, 500))
-	w.model.script = on(counted("A summary of a part.", 1), nil)
+	w.model.script = func(_ context.Context, n int, req txn.Request) (txn.Reply, error) {
+		return counted(summaryOf(req, n), 1), nil
+	}
 	if err := w.fail(diag.InputDropped, txn.Options{}); !strings.Contains(err.Hint, term.IgnoreCounts) {
 		t.Errorf("the hint is %q", err.Hint)
 	}

@@ -3,12 +3,10 @@ package txn
 import (
 	"context"
 
-	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/story"
-	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn/internal/pace"
 	"github.com/compactx/compactx/txn/internal/planner"
 )
 
@@ -18,7 +16,9 @@ type draft struct {
 	route      Route
 	strategy   planner.Strategy
 	planner    *planner.Planner // nil for a history with no messages
-	generation string           // of the snapshot that was planned
+	account    *pace.Account
+	ownBudget  bool   // the budget is what the plan needs, and not what the host allows
+	generation string // of the snapshot that was planned
 	plan       Plan
 
 	// Unless there is nothing to do, one of these says how it starts.
@@ -35,6 +35,7 @@ func (e *Engine) draft(ctx context.Context, src Source, opts Options) (*draft, e
 	route := e.summarizer.Route()
 	config := opts.config(route, snap.History.Window)
 	d := &draft{opts: opts, route: route, strategy: config.Strategy, generation: snap.Generation}
+	d.account, d.ownBudget = opts.Pacer.account(route), opts.MaxCalls == 0 && opts.strategy() == Tree && !route.Promptless
 	d.plan.Plan = marker.Plan{
 		Strategy: string(opts.strategy()), Provider: route.Provider, Model: route.Model, Limits: route.Limits,
 		Budget: opts.budget(route), VisibleHistory: config.VisibleOnly,
@@ -48,10 +49,10 @@ func (e *Engine) draft(ctx context.Context, src Source, opts Options) (*draft, e
 	worthwhile, err := d.planner.Select()
 	d.plan.NothingToDo, d.refusal = !worthwhile && err == nil, err
 	if worthwhile {
-		if err := d.reuse(ctx, e.journal); err != nil {
+		if err := d.reuse(ctx, e.journal, src.ID()); err != nil {
 			return nil, err
 		}
-		d.first, d.refusal = d.next(0, 0)
+		d.begin()
 	}
 	d.describe()
 	return d, nil
@@ -70,34 +71,4 @@ func replaced(ctx context.Context, src Source) story.Replaced {
 		return nil
 	}
 	return func(visit func(history.Message)) error { return k.Replaced(ctx, visit) }
-}
-
-// next returns the next round, and an error too if the budget cannot cover it
-// and those after it. Of the calls spent, so many overflowed.
-func (d *draft) next(spent, overflowed int) (planner.Round, error) {
-	round, err := d.planner.Next(d.plan.Budget - spent)
-	if err != nil {
-		return round, err
-	}
-	if d.opts.Segmentation == SegmentNever && !round.Final() {
-		return round, diag.New(diag.InputTooLarge, "the span needs %d calls", round.Calls())
-	}
-	if err := guard.CallBudget(spent, round.Calls(), d.plan.Budget); err != nil {
-		// The next run may have to learn the same limits in the same way.
-		return round, d.advise(diag.Of(err), overflowed+round.CallsAtMost())
-	}
-	return round, nil
-}
-
-// advise says what budget would be enough for a run that makes so many calls.
-func (d *draft) advise(err *diag.Error, calls int) error {
-	switch most := d.strategy.MostCalls(); {
-	case calls <= d.plan.Budget:
-		return err.WithHint("Run again: the summaries that were finished are reused, and the rest fit the budget.")
-	case calls > planner.MaxTreeCalls:
-		return err.WithHint("It takes up to %d calls, and no run may make more than %d. Use a summariser with a larger window.", calls, planner.MaxTreeCalls)
-	case calls > most:
-		return err.WithHint("It takes up to %d calls, and %s allows %d. Use "+term.TreeStrategy+" with "+term.CallBudgetOf+" %d.", calls, d.plan.Strategy, most, calls)
-	}
-	return err.WithHint("Run again with "+term.CallBudgetOf+" %d, which would be enough. Summaries that were finished are reused.", calls)
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/proof"
 )
 
@@ -58,7 +59,14 @@ func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result,
 		if d.plan.NothingToDo {
 			return o.idle(d.plan.Tokens), nil
 		}
-		return d.run(ctx, o.begin(opts.Proof, route.Account), e.summarizer)
+		var spent marker.Totals
+		for sequels := 0; ; sequels++ {
+			result, err := d.run(ctx, o.begin(opts.Proof, route.Account), e.summarizer)
+			spent = spent.Plus(result.Totals)
+			if result.Totals = spent; sequels == maxSequels || !o.last.State.Closed() || !d.sequel(err) {
+				return result, err
+			}
+		}
 	}})
 }
 

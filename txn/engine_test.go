@@ -84,12 +84,12 @@ func TestOneAccountsSummariesDoNotServeAnother(t *testing.T) {
 
 func TestUsageIsSummedOnlyWhereEveryCallHasIt(t *testing.T) {
 	w := newWorld(t, 8000, turns(0, 16, 500))
-	w.model.script = func(_ context.Context, n int, _ txn.Request) (txn.Reply, error) {
+	w.model.script = func(_ context.Context, n int, req txn.Request) (txn.Reply, error) {
 		usage := &marker.Usage{Input: 4000, Output: 10, Reasoning: new(2)}
 		if n == 1 {
 			usage.Cached = new(7)
 		}
-		return txn.Reply{Text: "A summary of a part.", Finish: marker.FinishStop, Usage: usage}, nil
+		return txn.Reply{Text: summaryOf(req, n), Finish: marker.FinishStop, Usage: usage}, nil
 	}
 	result := w.commit(txn.Options{})
 	if u := result.Usage; result.Calls < 2 || u.Input != 4000*result.Calls || u.Cached != nil || *u.Reasoning != 2*result.Calls {

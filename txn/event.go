@@ -3,6 +3,9 @@ package txn
 import (
 	"context"
 	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/marker"
@@ -16,9 +19,10 @@ type Event struct {
 	Done, Total int
 }
 
-// A reporter tells a host of transitions.
+// A reporter tells a host of transitions and waits.
 type reporter struct {
 	observer func(Event)
+	onWait   func(Wait)
 	logger   *slog.Logger
 }
 
@@ -48,5 +52,12 @@ func (r reporter) report(ctx context.Context, e Event) {
 	r.logger.LogAttrs(ctx, level, "compaction "+string(e.Event), attrs...)
 	if r.observer != nil {
 		r.observer(e)
+	}
+}
+
+func (r reporter) waiting(ctx context.Context, txn uuid.UUID, wait Wait) {
+	r.logger.InfoContext(ctx, "compaction waits", "txn", txn, "code", string(wait.Reason), "for", time.Until(wait.Until).Round(time.Millisecond))
+	if r.onWait != nil {
+		r.onWait(wait)
 	}
 }

@@ -56,8 +56,13 @@ func (m *model) Summarize(ctx context.Context, req txn.Request) (txn.Reply, erro
 			return reply, err
 		}
 	}
-	text := fmt.Sprintf("Summary number %d of the work.", n)
+	text := summaryOf(req, n)
 	return txn.Reply{Text: text, Finish: marker.FinishStop, Usage: &marker.Usage{Input: tokens, Output: 9}}, nil
+}
+
+// summaryOf returns the usual reply to the nth call.
+func summaryOf(req txn.Request, n int) string {
+	return fmt.Sprintf("Summary number %d of the work. %s", n, mockprovider.Gist(req.Summaries, req.Messages))
 }
 
 // sent returns all the text of a request.

@@ -46,10 +46,7 @@ const KeepNothing = -1
 // MaxFoldCalls is the largest budget that [Fold] takes.
 const MaxFoldCalls = planner.MaxFoldCalls
 
-const (
-	defaultCalls       = 16
-	defaultConcurrency = 12
-)
+const defaultConcurrency = 12
 
 // Options are the settings of one compaction. The zero value is ready to use.
 type Options struct {
@@ -64,21 +61,24 @@ type Options struct {
 	// means that they share the checkpoint's room with the summary: 8% of the
 	// target, up to 32,000 tokens, or more of a small one.
 	PinTokens int
-	// SummaryTokens is the output cap of a call. 0 means 8,192, or a quarter of
-	// a small window. A higher cap leaves less room for input, and a lower one
-	// cuts off models that reason at length.
+	// SummaryTokens is the output cap of a call. 0 means 8,192, or 25,000 for a
+	// model that reasons, or a quarter of a small window. A higher cap leaves less
+	// room for input. Tree raises one that cuts a reply off.
 	SummaryTokens int
 
 	// Strategy is Tree unless set.
 	Strategy     Strategy
 	Segmentation Segmentation
-	// MaxCalls is the budget of physical calls, failed ones included. 0 means
-	// 16, or the most there can be on a Promptless route, whose calls are free.
-	// It is at most 1,024 for Tree and 32 for Fold.
+	// MaxCalls is a ceiling on physical calls, failed ones included: at most 1,024
+	// for Tree and 32 for Fold. With 0, Fold has 16. Tree then takes twice what
+	// its plan needs, and at least 16, beside an allowance for calls that are
+	// refused for their rate. A Promptless route's calls are free.
 	MaxCalls int
-	// Concurrency is how many calls Tree makes at once. 0 means 12. Too many
-	// spend the budget on a provider's refusals; it is halved at each.
+	// Concurrency is how many calls Tree makes at once. 0 means 12.
 	Concurrency int
+	// Pacer is shared by compactions that may run on one account. With nil, each
+	// finds the account's limits on rate for itself.
+	Pacer *Pacer
 
 	// IgnoreCounts is for a provider whose counts of input tokens are wrong.
 	// One that silently drops input then goes unnoticed.
@@ -125,6 +125,8 @@ type Options struct {
 	// Observer is told of each transition once it is durable. It runs on the
 	// goroutine that called Compact, and holds the transaction up meanwhile.
 	Observer func(Event)
+	// OnWait is told when the next call has to wait, on that same goroutine.
+	OnWait func(Wait)
 	// Logger gets a line for each transition, with no history text. Nil logs nothing.
 	Logger *slog.Logger
 }
@@ -154,7 +156,7 @@ func (o Options) budget(route Route) int {
 	if route.Promptless {
 		return cmp.Or(o.MaxCalls, o.mostCalls())
 	}
-	return cmp.Or(o.MaxCalls, defaultCalls)
+	return cmp.Or(o.MaxCalls, leastBudget)
 }
 
 // source returns what a run with these options works on.
@@ -173,7 +175,7 @@ func (o Options) checkpoint(historyWindow int) planner.Checkpoint {
 }
 
 func (o Options) reporter() reporter {
-	return reporter{o.Observer, cmp.Or(o.Logger, slog.New(slog.DiscardHandler))}
+	return reporter{o.Observer, o.OnWait, cmp.Or(o.Logger, slog.New(slog.DiscardHandler))}
 }
 
 func (o Options) config(route Route, historyWindow int) planner.Config {

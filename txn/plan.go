@@ -46,8 +46,9 @@ func (d *draft) describe() {
 	forecast := d.planner.Forecast(round)
 	p.Reused, p.Unread, p.LeftOut = d.planner.Summaries.Count(), forecast.Unread, forecast.LeftOut
 	p.Calls, p.CallsAtMost = round.Calls(), round.CallsAtMost()
+	p.Segments = nil
 	for _, job := range round.Jobs {
 		p.Segments = append(p.Segments, Segment{job.Purpose, job.Range(), d.planner.Requests.Size(job), d.planner.Requests.Replays(job)})
 	}
-	p.Cost = d.route.Price.Cost(forecast.Input, forecast.Output)
+	p.Cost = forecast.Cost
 }

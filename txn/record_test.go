@@ -42,7 +42,7 @@ func TestAnOrdinaryHistoryTakesOneRoundOfShortReplies(t *testing.T) {
 func TestADirectiveIsAnsweredInOneReply(t *testing.T) {
 	w := newWorld(t, 16_000, turns(0, 58, 500))
 	result := w.commit(txn.Options{Directive: "List the steps."})
-	if last := w.model.requests[result.Calls-1]; last.Purpose != marker.PurposeFinal || result.Summary != fmt.Sprintf("Summary number %d of the work.", result.Calls) {
+	if last := w.model.requests[result.Calls-1]; last.Purpose != marker.PurposeFinal || result.Summary != summaryOf(last, result.Calls) {
 		t.Errorf("the last call is for a %s, and the summary is %q", last.Purpose, result.Summary)
 	}
 }

@@ -210,7 +210,9 @@ func TestWhatWasKeptIsSummarisedTheNextTime(t *testing.T) {
 func TestEarlyRuleOutlivesTenCompactions(t *testing.T) {
 	const rule = "never touch billing/"
 	w := newWorld(t, 8000, say(history.User, "Tidy the repository."), turns(0, 3, 100), say(history.User, rule))
-	w.model.script = on(txn.Reply{Text: "Nothing of any use.", Finish: marker.FinishStop}, nil)
+	w.model.script = func(_ context.Context, n int, req txn.Request) (txn.Reply, error) {
+		return txn.Reply{Text: strings.ReplaceAll(summaryOf(req, n), "billing", ""), Finish: marker.FinishStop}, nil
+	}
 	var sizes []int
 	for i := range 10 {
 		w.source.Append(turns(100*i+3, 100*i+43, 100)...)

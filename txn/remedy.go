@@ -1,10 +1,10 @@
 package txn
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/txn/internal/planner"
 )
 
@@ -12,10 +12,14 @@ import (
 const (
 	maxRetries  = 2
 	maxHalvings = 2
-	maxWaits    = 4
+	// A provider that answers is waited for longer than one that cannot be reached:
+	// about a minute, against some seconds.
+	maxWaits, maxWaitsUnserved = 4, 8
 
-	firstWait = 500 * time.Millisecond // doubled each time, where none is advised
-	maxWait   = 2 * time.Minute        // a provider that advises more is not waited for
+	firstWait, longestBackoff = 500 * time.Millisecond, 15 * time.Second // doubled each time
+	maxWait                   = 2 * time.Minute                          // a provider that advises more is not waited for
+	// trustedWaits is how often a provider's advice is taken even if it is less than our own wait.
+	trustedWaits = 2
 )
 
 // remedy carries out what the strategy wants done about a call that gave no summary.
@@ -46,15 +50,28 @@ func (r *round) overflowed(a answer, failure *diag.Error) {
 }
 
 func (r *round) waitAndRetry(a answer, failure *diag.Error) {
-	wait := cmp.Or(a.refusal.RetryAfter, firstWait<<a.waits)
-	if a.refusal.Permanent || a.waits == maxWaits || wait > maxWait {
+	wait, most := a.refusal.RetryAfter, maxWaits
+	if wait == 0 || a.waits >= trustedWaits {
+		wait = max(wait, min(firstWait<<a.waits, longestBackoff))
+	}
+	if fsm.Unserved(failure.Code) {
+		most = maxWaitsUnserved
+	}
+	if a.refusal.Permanent || a.waits >= most || wait > maxWait {
 		r.abandon(failure)
 		return
 	}
 	a.waits++
-	r.compaction.slots = max(1, min(r.compaction.slots, r.inFlight+1)/2)
-	r.pause(wait)
 	r.retry(failure, a.task)
+	if failure.Code == diag.FieldRefused {
+		return // the next request differs, so there is nothing to wait for
+	}
+	if paced := failure.Code == diag.RateLimited && a.refusal.Allowance.Tokens.Limit > 0; !paced {
+		r.compaction.slots = max(1, min(r.compaction.slots, r.inFlight+1)/2)
+	}
+	if until := time.Now().Add(wait); until.After(r.backoff.Until) {
+		r.backoff = Wait{failure.Code, until}
+	}
 }
 
 // askPlainly drops what the provider may have balked at: tools, images, and the
@@ -73,13 +90,11 @@ func (r *round) askPlainly(a answer, failure *diag.Error) {
 	}
 }
 
-// askAgain gives a model more room to answer in, and then less to read.
+// askAgain gives a model another try, with more room if it was cut off, and then less to read.
 func (r *round) askAgain(t task, failure *diag.Error) {
 	if t.retries < maxRetries {
 		t.retries++
-		if failure.Code != diag.SummaryTooLarge {
-			t.Job = r.planner.Capacity.Raise(t.Job)
-		}
+		t.Insist = failure.Code == diag.NotASummary
 		r.retry(failure, t)
 		return
 	}

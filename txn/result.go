@@ -26,6 +26,8 @@ type Result struct {
 	// Code says why it did not commit. It is empty if it did, or had nothing to do.
 	Code diag.Code `json:"-"`
 
+	// Totals include the transactions that this one is a sequel to: those that the
+	// same call of Compact closed because the provider took less than was planned.
 	marker.Totals
 	Reused int `json:"reused"` // summaries that earlier transactions paid for
 

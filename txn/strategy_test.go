@@ -124,7 +124,7 @@ func TestTreeDoublesTheCapThenHalvesTheSegment(t *testing.T) {
 	for _, req := range w.model.requests[:4] {
 		caps, sizes = append(caps, req.MaxOutputTokens), append(sizes, len(req.Prompt))
 	}
-	if !slices.Equal(caps, []int{8192, 16_384, 20_000, 8192}) || sizes[3] > sizes[0]*2/3 {
+	if !slices.Equal(caps, []int{8192, 16_384, 32_768, 50_000}) || sizes[3] > sizes[0]*2/3 {
 		t.Errorf("caps %v, sizes %v", caps, sizes)
 	}
 	w.wantFacts(60)
@@ -153,7 +153,7 @@ func TestTreeWaitsAsAdvised(t *testing.T) {
 		w = newWorld(t, 16_000, turns(0, 16, 500))
 		w.model.script = on(txn.Reply{}, refusal(diag.ProviderUnavailable))
 		w.fail(diag.ProviderUnavailable, txn.Options{})
-		w.wantCalls(5)
+		w.wantCalls(9)
 	})
 }
 

@@ -93,7 +93,7 @@ func (a *app) compact(ctx context.Context, name string, f *compactFlags) error {
 
 // transact compacts src, which is opened as the engine is to see it.
 func (a *app) transact(ctx context.Context, src txn.Source, opened source, f *compactFlags) (report compactReport, err error) {
-	summarizer, err := f.summarizer(ctx, a, src, false)
+	summarizer, err := f.summarizer(ctx, a, src)
 	if err != nil {
 		return report, err
 	}
@@ -108,7 +108,7 @@ func (a *app) transact(ctx context.Context, src txn.Source, opened source, f *co
 	opts.RecallCommand = a.wayBack(opened.ID(), !opened.KeepsOriginals())
 	bar := a.newProgress()
 	defer bar.stop()
-	opts.Observer = bar.observe
+	opts.Observer, opts.OnWait = bar.observe, bar.wait
 
 	report.Provider, report.Model = route.Provider, route.Model
 	report.Result, err = engine.Compact(ctx, src, opts)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/runner"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/provider/extractive"
@@ -19,9 +20,9 @@ var providers = []string{extractive.Name, string(provider.OpenAI), string(provid
 
 // engineFlags are the flags of every command that compacts.
 type engineFlags struct {
-	provider, baseURL, model string
-	idleTimeout              time.Duration
-	limits                   guard.Limits
+	provider, baseURL, model, effort string
+	idleTimeout                      time.Duration
+	limits                           guard.Limits
 
 	opts           txn.Options
 	keepTokens     int
@@ -32,8 +33,8 @@ func (f *engineFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.provider, "provider", extractive.Name, "the summariser: extractive (no model, no network), openai, responses or anthropic")
 	flags.StringVar(&f.baseURL, "base-url", "", "the provider's base URL, as its SDK takes it (default: OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or the vendor's)")
-	flags.StringVar(&f.model, "model", "", "the summariser's model (default: the history's own)")
-	flags.DurationVar(&f.idleTimeout, "idle-timeout", provider.DefaultIdleTimeout, "give a call up when the provider is silent for this long")
+	flags.StringVar(&f.model, "model", "", "the summariser's model (default: a local server's own, or the history's)")
+	flags.DurationVar(&f.idleTimeout, "idle-timeout", provider.DefaultIdleTimeout, "give a call up when its reply gets no further for this long")
 	f.registerLimits(cmd)
 
 	flags.IntVar(&f.opts.TargetWindow, "target-window", 0, "the window that the result must fit (default: the session's, or the summariser's)")
@@ -53,14 +54,15 @@ func (f *engineFlags) registerLimits(cmd *cobra.Command) {
 	flags.IntVar(&f.limits.MaxInputTokens, "max-input-tokens", 0, "the summariser's limit on input, if it is below its window")
 	flags.IntVar(&f.limits.MaxOutputTokens, "max-output-tokens", 0, "the summariser's limit on output")
 	flags.IntVar(&f.limits.MaxBodyBytes, "max-body-bytes", 0, "the largest request body to send (default: 4000000)")
-	flags.IntVar(&f.opts.SummaryTokens, "summary-tokens", 0, "the output cap of a call (default: 8192, or a quarter of a small window)")
+	flags.IntVar(&f.opts.SummaryTokens, "summary-tokens", 0, "the output cap of a call (default: 8192, 25000 for a model that reasons, or a quarter of a small window)")
 	flags.StringVar((*string)(&f.opts.Strategy), "strategy", string(txn.Tree), "tree: in parallel, with retries; fold: in sequence, with none")
-	flags.IntVar(&f.opts.MaxCalls, "max-calls", 0, "the budget of calls, failed ones included (default: 16, or the most for extractive)")
+	flags.IntVar(&f.opts.MaxCalls, "max-calls", 0, "a ceiling on calls, failed ones included (default: twice what the plan needs, and at least 16)")
+	flags.StringVar(&f.effort, "effort", "", "how hard the model should reason, in its provider's words (default: low, where it can be set)")
 	flags.IntVar(&f.opts.Concurrency, "concurrency", 0, "how many calls to make at once (default: 12)")
 	flags.BoolVar(&f.opts.SendRepeats, "send-repeats", false, "send repeated lines of tool results in full, not as references")
 	flags.BoolVar(&f.opts.IgnoreCounts, "ignore-counts", false, "the provider's counts of input are wrong; input that it drops then goes unnoticed")
 	settings(flags, "context-window", "max-input-tokens", "max-output-tokens", "max-body-bytes", "summary-tokens",
-		"strategy", "max-calls", "concurrency", "send-repeats", "ignore-counts")
+		"strategy", "effort", "max-calls", "concurrency", "send-repeats", "ignore-counts")
 	strategies := []string{string(txn.Tree), string(txn.Fold)}
 	_ = cmd.RegisterFlagCompletionFunc("strategy", cobra.FixedCompletions(strategies, cobra.ShellCompDirectiveNoFileComp))
 }
@@ -88,21 +90,19 @@ func (f *engineFlags) check(cmd *cobra.Command) error {
 	return nil
 }
 
-// summarizer returns the summariser for src. Offline, it asks the provider nothing.
-func (f *engineFlags) summarizer(ctx context.Context, a *app, src txn.Source, offline bool) (txn.Summarizer, error) {
+// summarizer returns the summariser for src.
+func (f *engineFlags) summarizer(ctx context.Context, a *app, src txn.Source) (txn.Summarizer, error) {
 	if f.provider == extractive.Name {
 		return extractive.Summarizer{Limits: f.limits}, nil
 	}
+	snapshot, err := src.Snapshot(ctx)
+	if err != nil {
+		return nil, err
+	}
 	config := provider.Config{
 		Protocol: provider.Protocol(f.provider), BaseURL: f.baseURL, Model: f.model,
-		Limits: f.limits, IdleTimeout: f.idleTimeout, Offline: offline,
-	}
-	if config.Model == "" {
-		snapshot, err := src.Snapshot(ctx)
-		if err != nil {
-			return nil, err
-		}
-		config.Model = snapshot.History.Model
+		Effort: f.effort, Limits: f.limits, LearnWindow: true, IdleTimeout: f.idleTimeout,
+		Conversation: history.Route{Model: snapshot.History.Model, Window: snapshot.History.Window},
 	}
 	return provider.New(ctx, config.WithEnv(a.getenv))
 }

@@ -105,7 +105,7 @@ func (a *app) ownHost(f *familyFlags) (*host.Host, error) {
 	return host.New(host.Config{
 		Journal: a.db, Policy: policy, Logger: a.logger(),
 		Resolve: func(ctx context.Context, src txn.Source, _ string) (txn.Summarizer, error) {
-			return f.summarizer(ctx, a, src, false)
+			return f.summarizer(ctx, a, src)
 		},
 	})
 }

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/cockroachdb/errors"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/internal/tokens"
 	"github.com/compactx/compactx/store/file"
 	"github.com/compactx/compactx/txn"
@@ -55,10 +53,7 @@ func (a *app) plan(ctx context.Context, name string, f *engineFlags) error {
 	}
 
 	src := f.windowed(opened)
-	summarizer, err := f.summarizer(ctx, a, src, true)
-	if errors.Is(err, diag.WindowUnknown) { // only the provider's list of models can say
-		summarizer, err = f.summarizer(ctx, a, src, false)
-	}
+	summarizer, err := f.summarizer(ctx, a, src)
 	if err != nil {
 		return err
 	}

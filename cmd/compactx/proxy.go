@@ -42,14 +42,13 @@ Its health check is ` + proxy.HealthPath + `, and its Prometheus metrics are at
 	}
 	f.registerLimits(cmd)
 	flags := cmd.Flags()
-	flags.Lookup("max-calls").Usage = "the budget of calls for one compaction, failed ones included (default: 256)"
 	flags.StringVar(&f.config.Upstream, "upstream", "", "the provider's URL, to which each request's path is added")
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8787", "the address to listen on")
 	flags.Float64Var(&f.config.FillRatio, "fill-ratio", proxy.DefaultFillRatio, "take over a compaction that is above this share of the window")
 	flags.IntVar(&f.config.MaxCompactions, "max-compactions", proxy.DefaultMaxCompactions, "how many compactions to take over at once")
 	flags.IntVar(&f.config.MaxRequestBytes, "max-request-bytes", proxy.DefaultMaxRequestBytes, "the largest request to examine, after decompression")
 	flags.DurationVar(&f.config.KeepAlive, "keep-alive", proxy.DefaultKeepAlive, "how often a client that waits for a compaction is sent something")
-	flags.DurationVar(&f.config.IdleTimeout, "idle-timeout", provider.DefaultIdleTimeout, "give a call up when the provider is silent for this long")
+	flags.DurationVar(&f.config.IdleTimeout, "idle-timeout", provider.DefaultIdleTimeout, "give a call up when its reply gets no further for this long")
 	flags.DurationVar(&f.drain, "drain", 25*time.Second, "how long requests may go on after SIGTERM")
 	flags.StringVar(&f.opts.Focus, "focus", "", "what the notes on each segment should give most room to")
 	flags.BoolVar(&f.config.VisibleHistory, "visible-history", false, "leave encrypted reasoning out of every summary; what only it holds is lost")
@@ -74,7 +73,7 @@ func (a *app) proxy(cmd *cobra.Command, f *proxyFlags) error {
 	defer db.Close()
 
 	log := a.serverLogger()
-	config.Journal, config.Limits, config.Options, config.Logger = db, f.limits, f.opts, log
+	config.Journal, config.Limits, config.Effort, config.Options, config.Logger = db, f.limits, f.effort, f.opts, log
 	config.RewordHint = proxyGlossary().Reword
 	p, err := proxy.New(ctx, config)
 	if err != nil {

@@ -106,7 +106,7 @@ func (a *app) compactSubagent(ctx context.Context, name, id string, f *familyFla
 		return err
 	}
 	bar := a.newProgress()
-	f.opts.Observer = bar.observe
+	f.opts.Observer, f.opts.OnWait = bar.observe, bar.wait
 	family, err := a.openFamily(ctx, parent, f)
 	if err != nil {
 		bar.stop()
@@ -170,7 +170,7 @@ func (a *app) openFamily(ctx context.Context, parent source, f *familyFlags) (fa
 	}
 	config.Maintainer = flagged{config.Maintainer, a, f}
 	config.Engine = func(ctx context.Context, route subagent.Route) (txn.Summarizer, txn.Options, error) {
-		summarizer, err := f.summarizer(ctx, a, txn.NewSlice("", history.History{Model: route.Model}), false)
+		summarizer, err := f.summarizer(ctx, a, txn.NewSlice("", history.History{Model: route.Model, Window: route.Window}))
 		return summarizer, f.options(a), err
 	}
 	opened.Sessions = config.Sessions

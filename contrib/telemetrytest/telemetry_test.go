@@ -20,6 +20,7 @@ import (
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host"
 	"github.com/compactx/compactx/host/telemetry"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/store"
 	"github.com/compactx/compactx/txn"
@@ -38,11 +39,11 @@ func (summarizer) Route() txn.Route {
 	return txn.Route{Model: "fake", Limits: guard.Limits{Window: 16_000}}
 }
 
-func (s summarizer) Summarize(context.Context, txn.Request) (txn.Reply, error) {
+func (s summarizer) Summarize(_ context.Context, req txn.Request) (txn.Reply, error) {
 	if s.err != nil {
 		return txn.Reply{}, s.err
 	}
-	return txn.Reply{Text: "A secret summary.", Finish: marker.FinishStop, Usage: &marker.Usage{Input: 5000, Output: 7}}, nil
+	return txn.Reply{Text: "A secret summary. " + mockprovider.Gist(req.Summaries, req.Messages), Finish: marker.FinishStop, Usage: &marker.Usage{Input: 5000, Output: 7}}, nil
 }
 
 func newAgent(spans *tracetest.SpanRecorder, reader metric.Reader) host.Agent {

@@ -124,11 +124,28 @@ func recognise(body jsontree.Value, items []jsontree.Value) (history.Format, err
 	return openai.Format, nil
 }
 
+// cacheSettings returns the fields of a request that its provider's cache depends on, or nil.
+func cacheSettings(body jsontree.Value) (object []byte) {
+	for _, name := range []string{
+		"cache_control", "thinking", "output_config", "reasoning", "reasoning_effort", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options",
+	} {
+		if value := body.Get(name); value.Exists() {
+			object = append(append(jsontree.AppendString(append(object, ','), name), ':'), value.Raw()...)
+		}
+	}
+	if object == nil {
+		return nil
+	}
+	object[0] = '{'
+	return append(object, '}')
+}
+
 func read(f msgjson.Format, body jsontree.Value, items []jsontree.Value) (history.History, error) {
 	h := history.History{Format: f, Model: body.Get("model").Text(), Messages: make([]history.Message, 0, len(items))}
 	if tools := body.Get("tools"); tools.Exists() {
 		h.Tools = tools.Raw()
 	}
+	h.Settings = cacheSettings(body)
 	if prompt, raw := systemPrompt(f, body); prompt.Exists() {
 		m, err := f.Decode(raw)
 		if err != nil {

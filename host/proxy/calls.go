@@ -5,10 +5,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/cockroachdb/errors"
-
-	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/provider"
 )
@@ -28,13 +24,9 @@ func (p *Proxy) connect(ctx context.Context, x *exchange, model string) (wire.Cl
 	header.Add("Via", p.via)
 	config := provider.Config{
 		Protocol: provider.Protocol(x.protocol.Format.Name()), BaseURL: base.String(), Model: model, Header: header,
-		Limits: p.config.Limits, IdleTimeout: p.config.IdleTimeout, Client: &http.Client{Transport: p.reverse.Transport},
+		Effort: p.config.Effort, Limits: p.config.Limits, LearnWindow: true, IdleTimeout: p.config.IdleTimeout, Client: &http.Client{Transport: p.reverse.Transport},
 	}
 	s, err := provider.New(ctx, config)
-	if errors.Is(err, diag.WindowUnknown) {
-		config.Limits.Window = guard.Unlimited
-		s, err = provider.New(ctx, config)
-	}
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,6 @@ import (
 // The defaults of a [Config].
 const (
 	DefaultFillRatio       = 0.85
-	DefaultMaxCalls        = 256
 	DefaultMaxCompactions  = 4
 	DefaultMaxRequestBytes = 128 << 20
 	DefaultKeepAlive       = 5 * time.Second
@@ -38,8 +37,7 @@ type Config struct {
 	// over. Too high costs a refused call, and too low costs needless segments.
 	FillRatio float64
 	// Options are those of each compaction. The proxy sets the ones that describe
-	// the request and its result. A MaxCalls of 0 means DefaultMaxCalls, or all
-	// that Fold allows.
+	// the request and its result. With Fold, a MaxCalls of 0 means all that it allows.
 	Options txn.Options
 	// VisibleHistory grants every compaction what [proof.Disclosure] describes.
 	VisibleHistory bool
@@ -53,8 +51,9 @@ type Config struct {
 	MaxRequestBytes int
 	// KeepAlive is how often a client that waits for a compaction is sent something.
 	KeepAlive time.Duration
-	// IdleTimeout is that of [provider.Config], for the proxy's own calls.
+	// These are those of [provider.Config], for the proxy's own calls.
 	IdleTimeout time.Duration
+	Effort      string
 
 	// Transport makes every request to upstream. Nil means one like
 	// http.DefaultTransport, which asks for no compression of its own.
@@ -80,11 +79,10 @@ func (c Config) filled() (Config, error) {
 		min(c.KeepAlive, c.IdleTimeout) < 0:
 		return c, diag.New(diag.InvalidOption, "a size, count or time is negative")
 	}
-	calls := DefaultMaxCalls
 	if c.Options.Strategy == txn.Fold {
-		calls = txn.MaxFoldCalls
+		c.Options.MaxCalls = cmp.Or(c.Options.MaxCalls, txn.MaxFoldCalls)
 	}
-	c.Options.MaxCalls = cmp.Or(c.Options.MaxCalls, calls)
+	c.Options.Pacer = cmp.Or(c.Options.Pacer, new(txn.Pacer))
 	c.Limits.MaxBodyBytes = cmp.Or(l.MaxBodyBytes, guard.DefaultBodyBytes)
 	c.FillRatio = cmp.Or(c.FillRatio, DefaultFillRatio)
 	c.MaxCompactions = cmp.Or(c.MaxCompactions, DefaultMaxCompactions)

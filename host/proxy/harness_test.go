@@ -257,7 +257,7 @@ func (r *rig) sendBody(q request, body []byte) answer {
 func readAnswer(protocol string, resp *http.Response, body io.Reader) answer {
 	data, broken := io.ReadAll(body)
 	a := answer{status: resp.StatusCode, header: resp.Header, body: string(data), broken: broken}
-	a.reply, a.err = wire.Named(protocol).Read(&http.Response{StatusCode: a.status, Header: a.header, Body: io.NopCloser(bytes.NewReader(data))})
+	a.reply, a.err = wire.Named(protocol).Read(&http.Response{StatusCode: a.status, Header: a.header, Body: io.NopCloser(bytes.NewReader(data))}, func() {})
 	return a
 }
 

@@ -15,16 +15,19 @@ import (
 // A screen holds back upstream's refusal of a compaction as too large, and
 // lets any other response through.
 type screen struct {
-	client *client
-	size   int // of the request
+	client  *client
+	request *compaction
 
 	refusal *txn.CallError
 }
 
 // holds reports whether a refusal is one that segments can cure, and keeps it if so.
-// Some relays answer a large body as they would an unknown model.
+// Some relays answer a large body as they would an unknown model, and no wait
+// lets through a request that is over a whole minute's allowance.
 func (s *screen) holds(refusal *txn.CallError) bool {
-	if code := refusal.Err.Code; fsm.Overflowed(code) || code == diag.ModelNotFound && s.size > smallBytes {
+	code := refusal.Err.Code
+	if fsm.Overflowed(code) || code == diag.ModelNotFound && s.request.size() > smallBytes ||
+		code == diag.RateLimited && refusal.Allowance.Exceeded(s.request.whole.Tokens(), s.request.outputCap()) {
 		s.refusal = refusal
 	}
 	return s.refusal != nil

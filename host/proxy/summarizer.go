@@ -79,7 +79,7 @@ func (s *summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply,
 	if req.Purpose == marker.PurposeFinal {
 		s.reply = call.Recording
 		if s.trigger != nil && holdsSealedSummary(call.Recording.Body.Bytes()) {
-			reply.Text = sealedText
+			reply.Text, reply.Sealed = sealedText, true
 		}
 	}
 	return reply, nil

@@ -44,7 +44,7 @@ func (p *Proxy) serveCompaction(c *client, compaction *compaction) {
 	p.metrics.requested(p.life, kindCompaction)
 	p.weigh(t)
 	if t.reason == "" {
-		s := &screen{client: c, size: len(t.json.Raw())}
+		s := &screen{client: c, request: compaction}
 		p.forward(c, t.exchange, s)
 		if s.refusal == nil {
 			return

@@ -186,7 +186,7 @@ func (r *request) compact(ctx context.Context, child Target) error {
 		return diag.Or(err, diag.EngineMissing)
 	}
 	options.Observer = task.Both(options.Observer, r.observer)
-	options.RecallCommand = cmp.Or(child.RecallCommand, options.RecallCommand)
+	options.RecallCommand, options.Pacer = cmp.Or(child.RecallCommand, options.RecallCommand), cmp.Or(options.Pacer, &r.pacer)
 	engine := runner.Runner{Journal: r.config.Journal, Summarizer: summarizer, Middleware: r.config.Middleware, VisibleHistory: child.VisibleHistory}
 	if r.Transaction, err = engine.Compact(ctx, child.Source, options); err != nil || !r.Transaction.Committed() {
 		return err

@@ -56,6 +56,7 @@ type Resolver func(ctx context.Context, route Route) (txn.Summarizer, txn.Option
 // It does nothing unless asked.
 type Compactor struct {
 	config   Config
+	pacer    txn.Pacer
 	requests task.Group
 	locks    sync.Map // has the ID of each child that a request is for
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host/subagent"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/internal/testkit/testdb"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/provider/extractive"
@@ -98,11 +99,11 @@ type summarizer struct {
 	route subagent.Route
 }
 
-func (s summarizer) Summarize(ctx context.Context, _ txn.Request) (txn.Reply, error) {
+func (s summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply, error) {
 	s.world.mu.Lock()
 	s.world.routes = append(s.world.routes, s.route)
 	s.world.mu.Unlock()
-	return txn.Reply{Text: "All steps went well.", Finish: marker.FinishStop}, s.world.summarize(ctx)
+	return txn.Reply{Text: "All steps went well. " + mockprovider.Gist(req.Summaries, req.Messages), Finish: marker.FinishStop}, s.world.summarize(ctx)
 }
 
 type agent struct {

@@ -36,6 +36,13 @@ var known = wordings(
 	// Ollama.
 	`prompt is longer than the context length`,
 	`input length exceeds the context length`,
+	`exceeded max context length`,
+	// z.ai, Qwen, Together and OpenRouter.
+	`prompt too long`,
+	`prompt exceeds max length`,
+	`range of input length should be(?: \[1, LIMIT\])?`,
+	`(?:\(COUNT tokens\) )?is longer than the model's context length(?: \(LIMIT tokens)?`,
+	`(?:input length COUNT )?exceeds the maximum allowed input length(?: of LIMIT)?`,
 	// Bedrock, xAI, Mistral, Kimi, MiniMax, LM Studio and Groq.
 	`input is too long for requested model`,
 	`maximum prompt length is LIMIT`,

@@ -8,9 +8,15 @@ import (
 	"github.com/compactx/compactx/marker"
 )
 
-func openChat(b *body, head []history.Message, outputCap int) {
+func limitChat(b *body, outputCap int) {
 	b.number(b.target.capField(), outputCap)
-	b.literal(`"stream_options":{"include_usage":true},"messages":[`)
+	if b.target.takes("stream_options") {
+		b.literal(`"stream_options":{"include_usage":true},`)
+	}
+}
+
+func openChat(b *body, head []history.Message) {
+	b.literal(`"messages":[`)
 	for _, m := range head {
 		b.json(b.headMessage(m).Raw()).literal(`,`)
 	}

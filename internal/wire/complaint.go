@@ -20,7 +20,9 @@ type complaint struct {
 	number int             // a code that is an HTTP status
 
 	limit, counted int // llama.cpp gives these as fields
-	retryDelay     string
+	// Gemini gives these.
+	retryDelay string
+	tokenQuota int // for a minute
 }
 
 func complaintIn(body []byte) *complaint {
@@ -49,20 +51,23 @@ func (c *complaint) read(v jsontree.Value, wrapped int) {
 	for item := range v.Items() {
 		c.read(item, wrapped)
 	}
+	if quota := strings.ToLower(v.Get("quotaId").Text()); strings.Contains(quota, "tokens") && strings.Contains(quota, "perminute") {
+		c.tokenQuota = plausible(v.Get("quotaValue").Text())
+	}
 	for name, member := range v.Members() {
 		n, _ := member.Int()
 		switch name.Text() {
-		case "error", "errors", "message", "msg", "detail", "details", "metadata", "raw", "response":
+		case "error", "errors", "message", "msg", "detail", "details", "metadata", "raw", "response", "violations":
 			c.read(member, wrapped)
-		case "code", "type", "status", "param", "error_type":
+		case "code", "type", "status", "param", "error_type", "error_code":
 			c.labels[strings.ToLower(member.Text())] = true
 			if 400 <= n && n < 600 {
 				c.number = n
 			}
 		case "n_ctx":
-			c.limit = n
+			c.limit = plausible(string(member.Raw()))
 		case "n_prompt_tokens":
-			c.counted = n
+			c.counted = plausible(string(member.Raw()))
 		case "retryDelay":
 			c.retryDelay = member.Text()
 		}
@@ -80,14 +85,20 @@ func (c *complaint) overflows() bool {
 
 // sizes returns the limit and the count of an overflow. Either may be 0.
 func (c *complaint) sizes() (limit, counted int) {
-	plausible := func(n int) int {
-		if n < 0 || n >= maxCount {
-			return 0
-		}
-		return n
-	}
 	worded, _ := overflow.Find(c.words)
-	return cmp.Or(plausible(c.limit), worded.Limit), cmp.Or(plausible(c.counted), worded.Counted)
+	return cmp.Or(c.limit, worded.Limit), cmp.Or(c.counted, worded.Counted)
+}
+
+// capTooHigh matches the refusals of an output cap by OpenAI, Anthropic and DeepSeek.
+var capTooHigh = anyOf(`supports at most (\d+) completion tokens`, `max_tokens: \d+ > (\d+)`, `range of max_tokens (?:is|should be) \[1, (\d+)\]`)
+
+// maxOutput returns the limit on output that a refusal names, or 0.
+func (c *complaint) maxOutput() int {
+	match := capTooHigh.FindStringSubmatch(c.words)
+	if match == nil {
+		return 0
+	}
+	return plausible(strings.Join(match[1:], ""))
 }
 
 var tryAgainIn = regexp.MustCompile(`(?:try again|retry) in ((?:[\d.]+(?:ms|s|m|h))+)`)
@@ -96,12 +107,7 @@ var tryAgainIn = regexp.MustCompile(`(?:try again|retry) in ((?:[\d.]+(?:ms|s|m|
 func (c *complaint) wait(header http.Header) time.Duration {
 	after := header.Get("Retry-After")
 	if at, err := http.ParseTime(after); err == nil {
-		// Its own clock is the one that the date is right by.
-		now, err := http.ParseTime(header.Get("Date"))
-		if err != nil {
-			now = time.Now()
-		}
-		after = strconv.FormatFloat(at.Sub(now).Seconds(), 'f', 3, 64)
+		after = strconv.FormatFloat(at.Sub(sentAt(header)).Seconds(), 'f', 3, 64)
 	}
 	advice := []string{header.Get("Retry-After-Ms") + "ms", after + "s", c.retryDelay}
 	if match := tryAgainIn.FindStringSubmatch(c.words); match != nil {

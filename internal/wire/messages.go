@@ -8,8 +8,9 @@ import (
 	"github.com/compactx/compactx/marker"
 )
 
-func openMessages(b *body, head []history.Message, outputCap int) {
-	b.number("max_tokens", outputCap)
+func limitMessages(b *body, outputCap int) { b.number("max_tokens", outputCap) }
+
+func openMessages(b *body, head []history.Message) {
 	switch len(head) {
 	case 0:
 	case 1:

@@ -39,9 +39,11 @@ func Classify(status int, header http.Header, body []byte) *txn.CallError {
 		detail, meant = "an error inside "+detail, c.status()
 	}
 
-	e := &txn.CallError{RetryAfter: c.wait(header)}
+	e := &txn.CallError{RetryAfter: c.wait(header), Allowance: c.allowance(header), MaxOutput: c.maxOutput()}
 	code := c.code(meant)
 	switch advice := header.Get("X-Should-Retry"); {
+	case e.MaxOutput > 0:
+		code, detail = diag.FieldRefused, detail+fmt.Sprintf(", a limit of %d tokens on output", e.MaxOutput)
 	case advice == "true" && code == diag.RequestRejected:
 		code = diag.ProviderUnavailable
 	case advice == "false":
@@ -49,7 +51,9 @@ func Classify(status int, header http.Header, body []byte) *txn.CallError {
 	default:
 		e.Permanent = code != diag.RateLimited && code != diag.ProviderUnavailable && code != diag.ProviderTimeout
 	}
-	if code == diag.ContextOverflow {
+	if code == diag.ContextOverflow && perMinute.MatchString(c.words) { // the limit is the account's, and not the model's
+		detail += fmt.Sprintf(", over the account's limit of %d tokens a minute", e.Allowance.Tokens.Limit)
+	} else if code == diag.ContextOverflow {
 		e.Limit, e.Counted = c.sizes()
 	}
 	if e.Limit > 0 {
@@ -69,7 +73,7 @@ func Classify(status int, header http.Header, body []byte) *txn.CallError {
 }
 
 // ourFields are the fields of our own requests, and so are safe to name.
-var ourFields = []string{"max_tokens", "max_completion_tokens", "max_output_tokens", "model", "store", "stream", "stream_options", "tools", "tool_choice"}
+var ourFields = []string{"max_tokens", "max_completion_tokens", "max_output_tokens", "reasoning_effort", "reasoning.effort", "model", "store", "stream", "stream_options", "tools", "tool_choice"}
 
 // status returns the HTTP status that an error inside a success stands for.
 func (c *complaint) status() int {
@@ -121,7 +125,7 @@ func (c *complaint) code(status int) diag.Code {
 	case status == http.StatusRequestEntityTooLarge, c.labelled("request_too_large"), largeBody.MatchString(c.words),
 		c.labelled("string_above_max_length") && !shortField.MatchString(c.words):
 		return diag.BodyTooLarge
-	case status == http.StatusPaymentRequired, c.labelled("insufficient_quota", "billing_error"), noCredit.MatchString(c.words):
+	case status == http.StatusPaymentRequired, c.labelled("insufficient_quota", "billing_error", "enforced_spend_limit_reached"), noCredit.MatchString(c.words):
 		return diag.QuotaExceeded
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return diag.AuthFailed

@@ -47,7 +47,7 @@ func TestOverflowWordings(t *testing.T) {
 		{"LM Studio", "The number of tokens to keep from the initial prompt is greater than the context length", 0, 0},
 		{"a relay", "Input length (9000) exceeds model's maximum context length (8000).", 8000, 0},
 		{"a relay that words the code", "Context length exceeded", 0, 0},
-		{"tokens a minute", "Request too large for m in organization o on tokens per min (TPM): Limit 8000, Requested 9500.", 8000, 0},
+		{"tokens a minute", "Request too large for m in organization o on tokens per min (TPM): Limit 8000, Requested 9500.", 0, 0},
 	} {
 		escaped := strings.ReplaceAll(saying(tc.message), ">", `\u003e`)
 		for wrapping, body := range map[string]string{

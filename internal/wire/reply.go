@@ -27,12 +27,15 @@ const (
 // Read reads a response, streamed or not, up to the end of the reply. It does
 // not close the body. A stream that just ends gives a reply with no Finish.
 //
+// It calls advanced whenever the reply has got further. What a server sends only to
+// keep the connection alive does not count, as that can go on for ever.
+//
 // Every error is a [*txn.CallError].
-func (p *Protocol) Read(resp *http.Response) (txn.Reply, error) {
+func (p *Protocol) Read(resp *http.Response, advanced func()) (txn.Reply, error) {
 	if resp.StatusCode/100 != 2 {
 		return txn.Reply{}, Refused(resp)
 	}
-	c := &collector{protocol: p, response: resp}
+	c := &collector{protocol: p, response: resp, advanced: advanced}
 	r := bufio.NewReader(http.MaxBytesReader(nil, resp.Body, MaxReplyBytes))
 	// Servers mislabel replies both ways, so the first byte decides.
 	first, err := peek(r)
@@ -41,6 +44,7 @@ func (p *Protocol) Read(resp *http.Response) (txn.Reply, error) {
 		return txn.Reply{}, nil
 	case err != nil:
 	case first == '{', first == '[', first == '<':
+		advanced()
 		err = c.readWhole(r)
 	default:
 		err = c.readStream(r)
@@ -75,6 +79,7 @@ func peek(r *bufio.Reader) (byte, error) {
 type collector struct {
 	protocol *Protocol
 	response *http.Response
+	advanced func()
 
 	// text is still escaped, as a surrogate pair may be split between events.
 	text            []byte
@@ -114,12 +119,26 @@ func (c *collector) readStream(r io.Reader) error {
 			c.failure = Classify(c.response.StatusCode, c.response.Header, []byte(data))
 		} else {
 			c.absorb(v)
+			if advances(v) {
+				c.advanced()
+			}
 		}
 		if c.done || c.failure != nil {
 			break
 		}
 	}
 	return nil
+}
+
+// advances reports whether an event adds to a reply, if only to its hidden reasoning.
+func advances(event jsontree.Value) bool {
+	delta := event.Get("delta").Or(event.Get("choices").First().Get("delta"))
+	for name, member := range delta.Members() {
+		if !name.Is("role") && !name.Is("type") && (member.Text() != "" || member.First().Exists()) {
+			return true
+		}
+	}
+	return delta.Text() != "" || event.Get("item").Or(event.Get("content_block")).Exists()
 }
 
 func (c *collector) absorb(v jsontree.Value) bool {
@@ -149,7 +168,7 @@ func (c *collector) finished(f marker.Finish) {
 }
 
 func (c *collector) reply() txn.Reply {
-	reply := txn.Reply{Text: jsontree.Unquote(slices.Concat([]byte{'"'}, c.text, []byte{'"'})), Finish: c.finish}
+	reply := txn.Reply{Text: jsontree.Unquote(slices.Concat([]byte{'"'}, c.text, []byte{'"'})), Finish: c.finish, Allowance: allowanceIn(c.response.Header)}
 	switch {
 	case c.refused:
 		reply.Finish = marker.FinishRefusal

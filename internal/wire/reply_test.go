@@ -18,7 +18,7 @@ func stream(events ...string) string {
 }
 
 func read(p *Protocol, body string) (txn.Reply, error) {
-	return p.Read(&http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(body))})
+	return p.Read(&http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(body))}, func() {})
 }
 
 const (
@@ -108,7 +108,7 @@ func (e endless) Read(p []byte) (int, error) { return copy(p, e), nil }
 
 func TestEndlessReplyIsCutOff(t *testing.T) {
 	body := io.MultiReader(strings.NewReader("{"), endless(strings.Repeat(" ", 1<<20)))
-	if _, err := Chat.Read(&http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(body)}); diag.CodeOf(err) != diag.SummarizerFailed {
+	if _, err := Chat.Read(&http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(body)}, func() {}); diag.CodeOf(err) != diag.SummarizerFailed {
 		t.Error(err)
 	}
 }

@@ -3,7 +3,6 @@ package wire
 import (
 	"bytes"
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -13,28 +12,6 @@ import (
 	"github.com/compactx/compactx/internal/msgjson"
 	"github.com/compactx/compactx/txn"
 )
-
-// A Target is the server and the model that a request is written for.
-type Target struct {
-	Host  string // without a port
-	Model string // empty for a server that has only one
-}
-
-// In reports whether the host is the given domain or is below it.
-func (t Target) In(domain string) bool {
-	return strings.HasSuffix("."+strings.ToLower(t.Host), "."+domain)
-}
-
-var openAIReasoner = regexp.MustCompile(`^(openai/)?(o\d|gpt-[5-9])`)
-
-// capField names the output cap in Chat Completions. OpenAI's reasoning models
-// reject max_tokens, and DeepSeek and Ollama know nothing else.
-func (t Target) capField() string {
-	if t.In("openai.com") || t.In("openai.azure.com") || openAIReasoner.MatchString(t.Model) {
-		return "max_completion_tokens"
-	}
-	return "max_tokens"
-}
 
 // Encode returns the body of a request for a streamed reply. It is valid
 // UTF-8, and has no byte that JSON does not need.
@@ -55,12 +32,14 @@ func (p *Protocol) Encode(t Target, req txn.Request) ([]byte, error) {
 	if t.Model != "" {
 		b.literal(`"model":`).quote(t.Model).literal(`,`)
 	}
+	p.limit(b, req.MaxOutputTokens)
+	p.settings(b, req)
 	if t.In("openrouter.ai") {
 		// It would otherwise cut the middle out of a request that is too long.
 		b.literal(`"plugins":[{"id":"context-compression","enabled":false}],`)
 	}
 	p.tools(b, h.Tools)
-	p.open(b, h.Head, req.MaxOutputTokens)
+	p.open(b, h.Head)
 	if req.Lead != "" {
 		b.json(p.Format.EncodeText(history.User, req.Lead)).literal(`,`)
 	}
@@ -131,8 +110,11 @@ func (b *body) json(raw []byte) *body {
 	return b
 }
 
+// number writes a field, unless the server does not take it.
 func (b *body) number(name string, n int) {
-	b.literal(`"` + name + `":` + strconv.Itoa(n) + `,`)
+	if name != "" && b.target.takes(name) {
+		b.literal(`"` + name + `":` + strconv.Itoa(n) + `,`)
+	}
 }
 
 // closeList ends a list whose elements are each followed by a comma.

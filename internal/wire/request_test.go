@@ -46,10 +46,10 @@ func TestReplayRequest(t *testing.T) {
 		{Chat, `{"tools":[],"messages":[{"role":"developer","content":"s"},` + message + `]}`,
 			`{"stream":true,"max_tokens":9,"stream_options":{"include_usage":true},"messages":[{"role":"developer","content":"s"},{"role":"user","content":"l"},`},
 		{Responses, `{"tools":[{"type":"mcp"}],"instructions":"s","input":[{"role":"developer","content":"d"},` + message + `]}`,
-			`{"stream":true,"tools":[{"type":"mcp"}],"tool_choice":"none","max_output_tokens":9,"store":false,"instructions":"s",` +
+			`{"stream":true,"max_output_tokens":9,"store":false,"tools":[{"type":"mcp"}],"tool_choice":"none","instructions":"s",` +
 				`"input":[{"role":"developer","content":"d"},{"type":"message","role":"user","content":[{"type":"input_text","text":"l"}]},`},
 		{Messages, `{"tools":[{"name":"t"}],"system":[{"type":"text","text":"s","cache_control":{}}],"messages":[` + message + `]}`,
-			`{"stream":true,"tools":[{"name":"t"}],"max_tokens":9,"system":[{"type":"text","text":"s","cache_control":{}}],"messages":[{"role":"user","content":"l"},`},
+			`{"stream":true,"max_tokens":9,"tools":[{"name":"t"}],"system":[{"type":"text","text":"s","cache_control":{}}],"messages":[{"role":"user","content":"l"},`},
 		{Messages, `{"system":[{"type":"text","text":"s"}],"messages":[{"role":"system","content":"t"},` + message + `]}`,
 			`{"stream":true,"max_tokens":9,"system":[{"type":"text","text":"s"},{"type":"text","text":"t"}],"messages":[{"role":"user","content":"l"},`},
 	} {
@@ -68,13 +68,13 @@ func TestReplayRequest(t *testing.T) {
 
 func TestServersOwnFields(t *testing.T) {
 	for target, want := range map[Target]string{
-		{"api.openai.com", "gpt-4o"}:         `"max_completion_tokens":9`,
-		{"team.openai.azure.com", "ours"}:    `"max_completion_tokens":9`,
-		{"relay.example", "o3"}:              `"max_completion_tokens":9`,
-		{"notopenai.com", "m"}:               `"max_tokens":9`,
-		{"localhost", "gpt-oss:20b"}:         `"max_tokens":9`,
-		{"api.deepseek.com", "deepseek-pro"}: `"max_tokens":9`,
-		{"openrouter.ai", "m"}:               `"plugins":[{"id":"context-compression","enabled":false}]`,
+		{Host: "api.openai.com", Model: "gpt-4o"}:         `"max_completion_tokens":9`,
+		{Host: "team.openai.azure.com", Model: "ours"}:    `"max_completion_tokens":9`,
+		{Host: "relay.example", Model: "o3"}:              `"max_completion_tokens":9`,
+		{Host: "notopenai.com", Model: "m"}:               `"max_tokens":9`,
+		{Host: "localhost", Model: "gpt-oss:20b"}:         `"max_tokens":9`,
+		{Host: "api.deepseek.com", Model: "deepseek-pro"}: `"max_tokens":9`,
+		{Host: "openrouter.ai", Model: "m"}:               `"plugins":[{"id":"context-compression","enabled":false}]`,
 	} {
 		if got := encode(t, Chat, target, txn.Request{}); !strings.Contains(got, want) {
 			t.Errorf("%v: %s lacks %s", target, got, want)

@@ -8,9 +8,12 @@ import (
 	"github.com/compactx/compactx/marker"
 )
 
-func openResponses(b *body, head []history.Message, outputCap int) {
+func limitResponses(b *body, outputCap int) {
 	b.number("max_output_tokens", outputCap)
 	b.literal(`"store":false,`)
+}
+
+func openResponses(b *body, head []history.Message) {
 	if len(head) > 0 {
 		first := b.headMessage(head[0])
 		instructions := first.Get("instructions")

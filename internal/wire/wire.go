@@ -15,8 +15,11 @@ type Protocol struct {
 	Format history.Format
 	Path   string // of its endpoint, below a base URL as its vendor's SDK takes one
 
-	// open writes what is particular to the protocol, and opens the list of messages.
-	open func(b *body, head []history.Message, outputCap int)
+	// limit writes the cap on output, and the settings that every request has.
+	limit       func(b *body, outputCap int)
+	effortField string // says how hard to reason
+	// open writes the head, and opens the list of messages.
+	open func(b *body, head []history.Message)
 	// image writes one content block, and textType is the type of a text block.
 	image    func(b *body, url string)
 	textType string
@@ -30,15 +33,15 @@ type Protocol struct {
 // The protocols.
 var (
 	Chat = &Protocol{
-		Format: openai.Format, Path: "chat/completions",
+		Format: openai.Format, Path: "chat/completions", limit: limitChat, effortField: "reasoning_effort",
 		open: openChat, image: chatImage, textType: "text", noTools: `"none"`, absorb: absorbChat,
 	}
 	Responses = &Protocol{
-		Format: responses.Format, Path: "responses",
+		Format: responses.Format, Path: "responses", limit: limitResponses, effortField: "reasoning",
 		open: openResponses, image: responsesImage, textType: "input_text", noTools: `"none"`, absorb: absorbResponses,
 	}
 	Messages = &Protocol{
-		Format: anthropic.Format, Path: "v1/messages",
+		Format: anthropic.Format, Path: "v1/messages", limit: limitMessages, effortField: "output_config",
 		open: openMessages, image: messagesImage, textType: "text", noTools: `{"type":"none"}`, absorb: absorbMessages,
 	}
 )

@@ -16,6 +16,7 @@ import (
 	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/host/subagent"
 	"github.com/compactx/compactx/host/subagent/manager"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/internal/testkit/testdb"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/provider/extractive"
@@ -48,8 +49,8 @@ type summarizer struct {
 	call func(context.Context) error
 }
 
-func (s summarizer) Summarize(ctx context.Context, _ txn.Request) (txn.Reply, error) {
-	return txn.Reply{Text: "All was done.", Finish: marker.FinishStop}, s.call(ctx)
+func (s summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply, error) {
+	return txn.Reply{Text: "All was done. " + mockprovider.Gist(req.Summaries, req.Messages), Finish: marker.FinishStop}, s.call(ctx)
 }
 
 func start(t testing.TB, name string, h *hooks) *process {

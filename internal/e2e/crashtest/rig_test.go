@@ -73,7 +73,7 @@ func newRig(t *testing.T, script func(mockprovider.Request, *mockprovider.Reply)
 	r.provider = &mockprovider.Provider{
 		Window: window, Key: keySecret, Count: mockprovider.PerBytes(4),
 		Script: func(req mockprovider.Request, reply *mockprovider.Reply) {
-			if reply.Text = fmt.Sprintf("reply %d: the steps so far went well", req.Number); script != nil {
+			if reply.Text = fmt.Sprintf("reply %d: the steps so far went well. %s", req.Number, reply.Text); script != nil {
 				script(req, reply)
 			}
 		},
@@ -201,7 +201,7 @@ func (r *rig) paidOnce(markers []marker.Marker) {
 		}
 		summaries++
 		for i := range steps {
-			holds := func(req mockprovider.Request) bool { return strings.Contains(req.Text, fact(i)) }
+			holds := func(req mockprovider.Request) bool { return strings.Contains(req.Text, "]]\n"+fact(i)) } // and not a quotation of it
 			if holds(requests[number-1]) && slices.ContainsFunc(requests[number:], holds) {
 				r.Fatalf("step %d was sent again after reply %d was journaled", i, number)
 			}

@@ -2,8 +2,11 @@ package mockprovider
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/compactx/compactx/history"
 )
 
 // notesRequest ends our own prompts, and says how long a reply may be.
@@ -28,14 +31,25 @@ func Notes(text string, places int) string {
 	var notes strings.Builder
 	notes.WriteString("Notes on the work:")
 	for i := range places {
-		at := len(text) * (2*i + 1) / (2 * places)
+		at := max(0, len(text)-placeBytes) * i / max(1, places-1)
 		words := strings.Fields(strings.ToValidUTF8(text[at:min(len(text), at+placeBytes)], ""))
-		if len(words) > 2 {
-			words = words[1 : len(words)-1] // the two ends may be parts of words
+		if len(words) > 2 && at > 0 {
+			words = words[1:] // it may be a part of a word
 		}
 		notes.WriteString("\n- " + strings.Join(words[:min(len(words), wordsQuoted)], " "))
 	}
 	return notes.String()
+}
+
+// Gist stands in for a model that is given a request of the engine's.
+func Gist(summaries []string, messages []history.Message) string {
+	texts := slices.Clone(summaries)
+	for _, m := range messages {
+		for _, part := range m.Parts {
+			texts = append(texts, part.Text)
+		}
+	}
+	return Notes(strings.Join(texts, "\n"), placesQuoted)
 }
 
 // OwnPart returns the text of a request without the quotations that tell a segment
@@ -52,4 +66,15 @@ func OwnPart(text string) string {
 		}
 	}
 	return own.String()
+}
+
+// Record returns what a request of ours asks to have summarised, without our own
+// words around it. Any other request is returned whole.
+func Record(text string) string {
+	if _, record, found := strings.Cut(text, "\n<record-"); found {
+		_, text, _ = strings.Cut(record, "\n")
+		text, _, _ = strings.Cut(text, "</record-")
+	}
+	text, _, _ = strings.Cut(text, "The record ends here.")
+	return OwnPart(text)
 }

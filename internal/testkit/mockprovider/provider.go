@@ -32,10 +32,11 @@ var Protocols = []string{OpenAI, Responses, Anthropic}
 
 // A Provider is an [http.Handler]. Set its fields before it serves.
 type Provider struct {
-	Window       int    // input and output cap together, in tokens; 0 for no limit
-	MaxBodyBytes int    // 0 for no limit
-	Key          string // the key that it requires, if any
-	Unstreamed   bool   // it answers in one JSON body even when asked for a stream
+	Window          int    // input and output cap together, in tokens; 0 for no limit
+	MaxBodyBytes    int    // 0 for no limit
+	TokensPerMinute int    // 0 for no limit
+	Key             string // the key that it requires, if any
+	Unstreamed      bool   // it answers in one JSON body even when asked for a stream
 
 	// Count counts a text's tokens. Nil means [O200k], at a few megabytes a second.
 	Count func(text string) int
@@ -47,6 +48,7 @@ type Provider struct {
 
 	mu       sync.Mutex
 	requests []Request
+	bucket   bucket
 }
 
 // A Request is a call that the provider received.
@@ -147,11 +149,13 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	req.Header = r.Header
 	req.Refusal = p.admit(req)
 	p.mu.Lock()
+	var header http.Header
+	header, req.Refusal = p.meter(req)
 	req.Number = len(p.requests) + 1
 	p.requests = append(p.requests, req)
 	p.mu.Unlock()
 
-	reply := p.answer(req)
+	reply := p.answer(req, header)
 	if p.Latency != nil {
 		select {
 		case <-time.After(p.Latency(req)):
@@ -160,6 +164,14 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	reply.write(w, r, req, req.Stream && !p.Unstreamed)
+}
+
+// RoundTrip serves a request in this process, with no connection. So a test can
+// run on the clock of package synctest.
+func (p *Provider) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	p.ServeHTTP(w, r)
+	return w.Result(), r.Context().Err()
 }
 
 // admit returns why a call is refused, counting what it needs beyond an acceptable history.
@@ -183,13 +195,13 @@ func (p *Provider) admit(req Request) *Refusal {
 // placesQuoted makes the usual reply short enough for the smallest cap that tests use.
 const placesQuoted = 8
 
-func (p *Provider) answer(req Request) Reply {
+func (p *Provider) answer(req Request, header http.Header) Reply {
 	reply := Reply{
-		Text:        Notes(req.Text, placesQuoted),
+		Text:        Notes(Record(req.Text), placesQuoted),
 		Finish:      Stop,
 		InputTokens: req.Tokens,
 		Refusal:     req.Refusal,
-		Header:      http.Header{},
+		Header:      header,
 	}
 	if p.Script != nil {
 		p.Script(req, &reply)

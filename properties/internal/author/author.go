@@ -187,8 +187,11 @@ func (a *Author) lines(pattern string, count int) string {
 
 func (a *Author) fact() string {
 	a.Facts++
-	return "fact" + strconv.Itoa(a.Facts) + "x"
+	return Fact(a.Facts)
 }
+
+// Fact returns how the fact with a number is written.
+func Fact(number int) string { return "fact" + strconv.Itoa(number) + "x" }
 
 // Facts returns the numbers of the facts that stand whole in text.
 func Facts(text string) (facts []int) {

@@ -73,7 +73,7 @@ func (m *Model) Require(ok bool, g Guarantee, otherwise string, args ...any) boo
 // A Run is one call of the engine. Its owner keeps the exported fields true.
 type Run struct {
 	Route            txn.Route
-	Budget, Target   int
+	Budget, Target   int // a Budget of 0 is left to the engine
 	Fold, Single     bool
 	Preview          bool
 	Consented        bool
@@ -87,10 +87,11 @@ type Run struct {
 	Troubled bool      // its journal or source has failed it
 	Panicked bool      // something that it called has
 
-	number, era int
-	seen        history.History // in its last snapshot
-	own         *transaction
-	calls       int
+	number, era         int
+	seen                history.History // in its last snapshot
+	own                 *transaction
+	planned             history.History // in its last before it opened a transaction
+	calls, earlierCalls int             // that left, and that its transactions before this one journaled
 }
 
 // Start notes that a run begins.
@@ -102,7 +103,9 @@ func (m *Model) Start(r *Run) {
 // Saw notes a snapshot that r took.
 func (m *Model) Saw(r *Run, h history.History) {
 	m.Unchanged(h)
-	r.seen = h
+	if r.seen = h; r.own == nil {
+		r.planned = h
+	}
 }
 
 // Unchanged checks that the source holds what it last did.
@@ -159,7 +162,7 @@ func (m *Model) Returned(r *Run, result txn.Result, err error) {
 	}
 	if !r.Troubled && !r.Lapsed {
 		m.Require(t.closed() || r.Panicked && t.state == "committing", BracketCloses, "a run with a working journal and source left its transaction %s", t.state)
-		m.Require(result.Calls == t.charged, BoundedSpend, "%d calls were reported, of %d", result.Calls, t.charged)
+		m.Require(result.Calls == r.earlierCalls+t.calls, BoundedSpend, "%d calls were reported, of %d", result.Calls, r.earlierCalls+t.calls)
 	}
 	if result.Committed() {
 		m.Require(result.Unread == t.unread, NothingUnread, "the result counts %+v as unread, not %+v", result.Unread, t.unread)

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/compactx/compactx/history"
@@ -21,6 +22,7 @@ type summary struct {
 	facts     []int         // that this call was the one to read
 	consented bool
 	directed  bool // it answers the host's own directive, so no later call may build on it
+	retired   int  // how many runs had begun when a checkpoint that held it was undone
 	spoiled   bool // the reply was cut short, refused or made from part of its input
 }
 
@@ -55,7 +57,7 @@ func Sent(req txn.Request) string {
 func (m *Model) Calling(r *Run, req txn.Request, live bool) {
 	r.calls++
 	m.Require(!r.Stopped || !live, NothingStale, "a call left after its run was stopped")
-	m.Require(r.own != nil && r.calls <= r.own.charged, BoundedSpend, "a call left before it was journaled")
+	m.Require(r.own != nil && r.calls <= r.earlierCalls+r.own.calls, BoundedSpend, "a call left before it was journaled")
 
 	sent, limits := Sent(req), r.Route.Limits
 	words := len(strings.Fields(sent)) // each is a token at least
@@ -121,6 +123,7 @@ func (m *Model) summary(text string, r *Run) *summary {
 	}
 	s := m.summaries[n-1]
 	m.Require(!s.spoiled, NothingUnread, "a reply that did not finish well passed for a summary")
+	m.Require(s.retired == 0 || r.number <= s.retired, NothingStale, "a summary was used again after its checkpoint was undone")
 	m.Require(!s.consented || r.Consented, NothingUnread, "a summary that was made with consent served a run that has none")
 	return s
 }
@@ -152,6 +155,7 @@ func (m *Model) checkRead(t *transaction) {
 			_, part, _ = strings.Cut(part, "\n")
 		}
 		read := m.summary(part, t.run)
+		t.madeOf = append(t.madeOf, read)
 		s.read, s.shown = s.read+read.read, s.shown.Plus(read.shown)
 	}
 	span, consented := t.planned.Messages[:t.count], t.run.Consented
@@ -162,4 +166,19 @@ func (m *Model) checkRead(t *transaction) {
 	for _, part := range parts(span) {
 		m.Require(!consented || !part.Unfinished, NothingUnread, "consent covered reasoning that was unfinished")
 	}
+}
+
+// FactsIn returns the facts in the last share of what a request asks to have summarised.
+func FactsIn(req txn.Request, share float64) (facts []string) {
+	text := strings.Join(req.Summaries, " ") + readable(req.Messages, false)
+	for _, fact := range author.Facts(text[len(text)-int(share*float64(len(text))):]) {
+		facts = append(facts, author.Fact(fact))
+	}
+	return facts
+}
+
+// Opening returns the first few words that a request asks to have summarised.
+func Opening(req txn.Request) string {
+	words := strings.Fields(strings.Join(req.Summaries, " ") + readable(req.Messages, false))
+	return strings.Join(slices.DeleteFunc(words[:min(len(words), 30)], func(word string) bool { return strings.ContainsAny(word, `<[#"`) }), " ")
 }

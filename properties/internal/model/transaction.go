@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/marker"
@@ -18,13 +19,14 @@ type transaction struct {
 	planned history.History // the snapshot that it opened on
 	plan    marker.Plan
 
-	state   fsm.State // in the journal
-	charged int
+	state          fsm.State // in the journal
+	calls, refused int       // that were dispatched, and of those that the provider turned away unread
 
 	// Its decision.
 	count      int
 	checkpoint string
 	unread     marker.Unread
+	madeOf     []*summary
 
 	applied     bool // the source took it
 	overwritten bool // and has lost it since, so it may not be able to tell
@@ -36,7 +38,14 @@ func (t *transaction) closed() bool { return t.state == "committed" || t.state =
 // Writing checks a marker that r is about to write.
 func (m *Model) Writing(r *Run, k marker.Marker, now time.Time) {
 	if k.Event == fsm.Open {
-		r.own = &transaction{id: k.Txn, run: r, planned: r.seen, plan: *k.Plan}
+		if r.own != nil { // only a budget that the engine chose may be followed by another
+			m.Require(r.Budget == 0 && r.own.state == "closed-failed", BoundedSpend, "a run opened a second transaction")
+			r.earlierCalls += r.own.calls
+		}
+		own := k.Plan.Budget <= max(16, 4*k.Plan.Calls+8) || r.Route.Promptless || k.Plan.Calls == 0
+		m.Require(r.Budget == 0 && own || k.Plan.Budget == r.Budget && k.Plan.Refusals == 0, BoundedSpend,
+			"a plan of %d calls has a budget of %d, where %d was asked for", k.Plan.Calls, k.Plan.Budget, r.Budget)
+		r.own = &transaction{id: k.Txn, run: r, planned: r.planned, plan: *k.Plan}
 		m.transactions[k.Txn] = r.own
 	}
 	t := m.transactions[k.Txn]
@@ -49,7 +58,7 @@ func (m *Model) Writing(r *Run, k marker.Marker, now time.Time) {
 	}
 	switch {
 	case k.Event == fsm.Dispatch:
-		m.Require(t.plan.Calls <= r.Budget, BoundedSpend, "a plan of %d calls began on a budget of %d", t.plan.Calls, r.Budget)
+		m.Require(t.plan.Calls <= t.plan.Budget, BoundedSpend, "a plan of %d calls began on a budget of %d", t.plan.Calls, t.plan.Budget)
 	case k.Event == fsm.Decide && t.plan.Undoes == uuid.Nil:
 		t.count, t.checkpoint, t.unread = k.Decision.Replacement.Count, k.Text, k.Decision.Unread
 		if m.Require(t.count > 0 && startsWith(r.seen, t.planned, t.count), NothingStale, "a commit was decided over a span that was seen to have changed") {
@@ -86,9 +95,12 @@ func (m *Model) Stored(r *Run, k marker.Marker) {
 	t.state = k.State
 	switch k.Event {
 	case fsm.Dispatch:
-		t.charged++
-		m.Require(t.charged <= r.Budget, BoundedSpend, "call %d was charged to a budget of %d", t.charged, r.Budget)
+		t.calls++
+		m.Require(t.calls-min(t.refused, t.plan.Refusals) <= t.plan.Budget, BoundedSpend, "call %d was charged to a budget of %d", t.calls, t.plan.Budget)
 	case fsm.Settle:
+		if slices.Contains([]diag.Code{diag.RateLimited, diag.ProviderUnavailable, diag.FieldRefused}, k.Call.Code) {
+			t.refused++
+		}
 		m.journaled(r, k.Text)
 	case fsm.Applied:
 		m.Require(t.applied || t.run.Preview, AllOrNothing, "the journal says committed, and the source was not changed")
@@ -134,6 +146,9 @@ func (m *Model) Restored(id uuid.UUID, err error, now history.History) {
 		return
 	}
 	if undone := m.transactions[id]; m.Require(undone != nil, AllOrNothing, "a checkpoint was undone whose original was never kept") {
+		for _, s := range undone.madeOf {
+			s.retired = m.runs
+		}
 		m.become(slices.Concat(undone.planned.Messages[:undone.count], m.History.Messages[1:]), now, "the undo")
 	}
 }

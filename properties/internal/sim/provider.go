@@ -22,10 +22,14 @@ type provider struct {
 	realWindow, realBody int  // 0: as claimed
 	tokenizer            int  // its tokens for 400 bytes
 	verbose              bool // it writes as much as it is asked to
+	clips                bool // it reads only the end of a long request, and never gives a count
+	perMinute            int  // its limit on tokens, if it has one
 }
 
 // honest reports whether the provider takes whatever fits its claims.
-func (v provider) honest() bool { return v.realWindow == 0 && v.realBody == 0 && v.tokenizer <= 100 }
+func (v provider) honest() bool {
+	return v.realWindow == 0 && v.realBody == 0 && v.tokenizer <= 100 && v.perMinute == 0 && !v.clips
+}
 
 func (w *world) route() txn.Route {
 	v := w.provider
@@ -57,12 +61,25 @@ func (p gatedSummarizer) Summarize(ctx context.Context, req txn.Request) (txn.Re
 }
 
 // Answers are the ways in which a call can end, beside those of [Refusals].
-var Answers = []string{"ok", "regardless", "empty", "cut", "silent", "capped", "tool-call", "filtered", "dropped", "long", "endless", "error", "panic"}
+var Answers = []string{"ok", "regardless", "empty", "cut", "silent", "capped", "tool-call", "filtered", "dropped", "thinks", "long", "endless", "error", "panic"}
+
+// NonSummaries are answers too: replies that finish normally, and are something else.
+var NonSummaries = map[string]string{
+	"apology":   "I'm sorry, but I can't help with that.",
+	"thought":   "<think>I should sum up what happened here.",
+	"headings":  "## Goal\n## Constraints\n## Decisions\n## Work done\n## Errors and fixes\n## Current state\n## Next step",
+	"stutter":   "the the the the the the the the",
+	"puzzled":   "There is no conversation to summarise.",
+	"relay":     "upstream connect error or disconnect/reset before headers",
+	"markup":    `<tool_call>{"name":"read","arguments":{"path":"FACTS"}}</tool_call>`,
+	"continued": "Next I will look into FACTS.",
+	"echo":      "DIRECTIVE",
+}
 
 // Refusals are answers too.
 var Refusals = []diag.Code{
 	diag.ContextOverflow, diag.BodyTooLarge, diag.RateLimited, diag.ProviderUnavailable, diag.ConnectionLost, diag.ProviderTimeout,
-	diag.AuthFailed, diag.QuotaExceeded, diag.ModelNotFound, diag.RequestRejected, diag.ReplayScopeMismatch,
+	diag.AuthFailed, diag.QuotaExceeded, diag.ModelNotFound, diag.RequestRejected, diag.ReplayScopeMismatch, diag.FieldRefused,
 }
 
 var finishes = map[string]marker.Finish{
@@ -109,10 +126,22 @@ func (p *process) reply(req txn.Request, kind string) (txn.Reply, error) {
 		return txn.Reply{}, refusal(diag.BodyTooLarge)
 	}
 
+	allowance, refused := p.meter(usage.Input)
+	if refused != nil {
+		return txn.Reply{}, refused
+	}
+
+	facts := model.FactsIn(req, 1)
+	if text, found := NonSummaries[kind]; found && len(facts) >= manyFacts && req.Prompt != "" {
+		_, directive, _ := strings.Cut(req.Prompt, "The record ends here.")
+		text = strings.NewReplacer("FACTS", strings.Join(facts[len(facts)-2:], " and "), "DIRECTIVE", directive).Replace(text)
+		return txn.Reply{Text: text, Finish: marker.FinishStop, Usage: usage}, nil
+	}
 	finish, spoiled := finishes[kind]
+	thinking := ""
 	words := 0
 	if v.verbose {
-		words = req.AimTokens * 2 / 3
+		words = max(1, req.AimTokens*2/3-len(cite(facts, req))/3)
 	}
 	switch kind {
 	case "empty":
@@ -123,6 +152,8 @@ func (p *process) reply(req txn.Request, kind string) (txn.Reply, error) {
 		if spoiled = req.Replay == nil && bytes > 1000 && req.Prompt != ""; spoiled { // less would not show
 			usage.Input /= 5
 		}
+	case "thinks":
+		thinking = "<think>Where do I start?</think>\n"
 	case "long":
 		words = req.MaxOutputTokens * 9 / 10
 		p.model.Forget()
@@ -130,13 +161,63 @@ func (p *process) reply(req txn.Request, kind string) (txn.Reply, error) {
 		words, usage = v.window, nil
 		p.model.Forget()
 	}
-	text := strings.Repeat(" and", words)
+	cited := cite(facts, req)
+	if v.clips && kind != "dropped" && kind != "capped" && !p.run.Route.Promptless {
+		if share := clipTokens / float64(max(1, bytes/4)); share < 1 {
+			facts = model.FactsIn(req, share)
+			cited, spoiled = " "+strings.Join(facts, " "), spoiled || share < 0.42 && len(facts) > 2*manyFacts && p.Summarizer == nil // less would not show
+			p.model.Forget()
+		}
+		usage = nil
+	}
+	text := cited + strings.Repeat(" and", words)
 	if p.Summarizer != nil && words == 0 {
 		var own txn.Reply
 		if err := p.outside(func(ctx context.Context) (err error) { own, err = p.Summarizer.Summarize(ctx, req); return err }); err != nil {
 			return own, err
 		}
-		text, finish = " "+own.Text, cmp.Or(finish, own.Finish)
+		text, finish = text+" "+own.Text, cmp.Or(finish, own.Finish)
 	}
-	return txn.Reply{Text: p.model.Summarise(p.run, req, spoiled) + text, Finish: cmp.Or(finish, marker.FinishStop), Usage: usage}, nil
+	return txn.Reply{Text: thinking + p.model.Summarise(p.run, req, spoiled) + text, Finish: cmp.Or(finish, marker.FinishStop), Usage: usage, Allowance: allowance}, nil
+}
+
+const (
+	// With fewer than manyFacts in a request, any reply might be its summary.
+	manyFacts = 40
+	// clipTokens is how much of the end of a request a server that clips reads.
+	clipTokens = 1300
+)
+
+// cite returns what shows that a reply was written from its request: some of the
+// facts, from the first to the last, and how its texts begin.
+func cite(facts []string, req txn.Request) (text string) {
+	cited := min(len(facts), max(4, len(facts)/6))
+	for i := range cited {
+		text += " " + facts[i*(len(facts)-1)/max(1, cited-1)]
+	}
+	if len(facts) < manyFacts {
+		text += " " + model.Opening(req)
+	}
+	return text
+}
+
+// meter charges a call to the limit on rate, and returns what is left or a refusal.
+func (p *process) meter(tokens int) (txn.Allowance, *txn.CallError) {
+	limit := p.provider.perMinute
+	if limit == 0 {
+		return txn.Allowance{}, nil
+	}
+	p.used = max(0, p.used-int(time.Since(p.metered).Minutes()*float64(limit)))
+	p.metered = time.Now()
+	lacking := p.used + tokens - limit
+	if lacking <= 0 {
+		p.used += tokens
+	}
+	allowance := txn.Allowance{Tokens: txn.Bucket{Limit: limit, Remaining: limit - p.used}}
+	if lacking <= 0 {
+		return allowance, nil
+	}
+	failure := refusal(diag.RateLimited)
+	failure.Allowance, failure.RetryAfter = allowance, min(time.Minute, time.Minute*time.Duration(lacking)/time.Duration(limit))+time.Second
+	return allowance, failure
 }

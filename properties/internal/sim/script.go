@@ -76,6 +76,8 @@ func (w *world) setRoute(args []string) {
 		f.BoolVar(&v.images, "images", false, "")
 		f.IntVar(&v.realWindow, "real-window", 0, "")
 		f.IntVar(&v.realBody, "real-body", 0, "")
+		f.BoolVar(&v.clips, "clips", false, "")
+		f.IntVar(&v.perMinute, "per-minute", 0, "")
 		f.IntVar(&v.tokenizer, "tokenizer", v.tokenizer, "")
 		f.BoolVar(&v.verbose, "verbose", false, "")
 	})
@@ -184,7 +186,7 @@ func (w *world) settings(args []string) (s settings) {
 		f.BoolVar(&s.fold, "fold", false, "")
 		f.BoolVar(&s.single, "single", false, "")
 		f.BoolVar(&s.divide, "divide", false, "")
-		f.IntVar(&s.MaxCalls, "calls", 16, "")
+		f.IntVar(&s.MaxCalls, "calls", 0, "")
 		f.IntVar(&s.Concurrency, "concurrency", 0, "")
 		f.IntVar(&s.TargetWindow, "target", 0, "")
 		f.IntVar(&s.KeepTokens, "keep", 0, "")
@@ -210,7 +212,7 @@ func (w *world) settings(args []string) (s settings) {
 func (w *world) compact(command string, args []string) *process {
 	s, usual := w.settings(args), w.settings(w.standing)
 	s.SummaryOnly = command == "summarise"
-	if s.TargetWindow != usual.TargetWindow || s.fold != usual.fold || s.SummaryOnly {
+	if s.TargetWindow != usual.TargetWindow || s.KeepTokens != usual.KeepTokens || s.fold != usual.fold || s.SummaryOnly {
 		w.model.Forget()
 		defer w.model.Forget()
 	}
@@ -324,7 +326,7 @@ func (p *process) answerCalls(args []string) {
 		f.IntVar(&times, "times", times, "")
 		f.BoolVar(&newest, "newest", newest, "")
 	}), " ")
-	if !p.expect(slices.Contains(Answers, kind) || slices.Contains(Refusals, diag.Code(kind)), "an answer") {
+	if !p.expect(slices.Contains(Answers, kind) || NonSummaries[kind] != "" || slices.Contains(Refusals, diag.Code(kind)), "an answer") {
 		return
 	}
 	for ; times > 0 && p.until("call"); times-- {

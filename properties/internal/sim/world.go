@@ -12,6 +12,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/errors"
 	"github.com/google/uuid"
@@ -103,6 +104,8 @@ type world struct {
 	subject  Subject
 	provider provider
 	account  string
+	used     int // of its limit on rate, when it was last metered
+	metered  time.Time
 	standing []string // options of every compaction
 
 	author author.Author

@@ -13,10 +13,13 @@ import (
 // A Calibration is what a provider's answers have shown of its real limits and
 // its tokenizer. It starts as what the route claims, and only gets stricter.
 type Calibration struct {
-	route spec.Route
-	cap   int // that the host wants; 0 for the default
+	route  spec.Route
+	output output
 
 	limits guard.Limits
+	// perMinute is the account's limit on tokens, or 0. No call can be larger.
+	perMinute int
+	countsCap bool // that limit counts a call's output cap too
 	// contentBound limits the tokens of history in a call. It is halved when a
 	// provider refuses a call that fitted every limit that we knew of.
 	contentBound int
@@ -35,26 +38,23 @@ type Calibration struct {
 
 func newCalibration(config Config) *Calibration {
 	return &Calibration{
-		route: config.Route, cap: config.Cap, limits: config.Route.Limits, contentBound: guard.Unlimited,
+		route: config.Route, output: output{wanted: config.Cap}, limits: config.Route.Limits, contentBound: guard.Unlimited,
 		divide: config.Divide, ignoreCounts: config.IgnoreCounts,
 	}
 }
 
-// outputCap returns the cap that a call starts with, in the provider's tokens.
-func (c *Calibration) outputCap() int {
-	if c.route.Promptless { // a rule never runs over, so it can be given a whole checkpoint's room
-		return c.limits.Cap(cmp.Or(c.cap, min(maxCheckpoint, c.limits.Window/4)))
+// callLimits returns the limits on a call, whether they are the model's or the account's.
+func (c *Calibration) callLimits() guard.Limits {
+	limits := c.limits
+	for _, most := range []int{c.perMinute, c.clipping.limit} {
+		if most > 0 {
+			limits.MaxInputTokens = min(most, cmp.Or(limits.MaxInputTokens, most))
+		}
 	}
-	return c.limits.Cap(c.cap)
-}
-
-// summaryRoom returns the longest summary to ask for. The rest of the cap is
-// for a model that runs over, or reasons first.
-func (c *Calibration) summaryRoom() int {
-	if c.route.Promptless {
-		return c.outputCap()
+	if c.perMinute > 0 && c.countsCap {
+		limits.Window = min(limits.Window, c.perMinute)
 	}
-	return c.ratio.Ours(c.outputCap()) / 2
+	return limits
 }
 
 // window returns the most that the summariser's model takes as input.
@@ -62,21 +62,22 @@ func (c *Calibration) window() int {
 	return min(c.limits.Window, cmp.Or(c.route.Limits.MaxInputTokens, guard.Unlimited))
 }
 
-// Dropped reports whether a provider that counted so many tokens in a call
-// cannot have read it all.
-func (c *Calibration) Dropped(sent Rendered, counted int) bool {
-	return counted > 0 && !c.ignoreCounts && c.clipping.shows(sent, counted)
+// Dropped reports whether a provider cannot have read all of a call, given its count
+// of the input, or 0, and its reply.
+func (c *Calibration) Dropped(sent Rendered, counted int, reading Reading) bool {
+	return !c.ignoreCounts && c.clipping.shows(sent, counted, reading)
 }
 
 // learn takes in what a provider counted for a call, in this transaction or an
 // earlier one. A small call is no guide to the ratio, since some providers add a
 // long prompt of their own to every request.
 func (c *Calibration) learn(call marker.Call) {
+	if !c.ignoreCounts {
+		c.clipping.learn(call)
+	}
 	answered := call.Usage != nil
 	switch {
-	case answered && c.ignoreCounts:
-	case call.Code == diag.InputDropped:
-		c.clipping.note(call.Counted)
+	case answered && c.ignoreCounts, call.Code == diag.InputDropped:
 	case call.Estimate <= 0 || call.Counted < call.Ceiling.Tokens/4:
 	case answered && (call.Estimate < c.largest/2 || call.Counted > c.limits.Window):
 	default:
@@ -104,8 +105,17 @@ func (c *Calibration) lowerLimits(call marker.Call, named int, framing guard.Siz
 // Learn takes in how a call ended, in this transaction or an earlier one.
 func (p *Planner) Learn(call marker.Call) {
 	p.Provider.learn(call)
-	if p.Provider.clipping.at(call.Counted) { // so any summary with that count was made from part of its input
-		p.Summaries.discard(func(s Summary) bool { return s.Counted == call.Counted })
+}
+
+// Allow takes in the account's limit on tokens a minute, or 0, and whether a call's
+// output cap counts against it. If so, and the span could use it all up, then every
+// token of a cap that goes unused is time spent waiting.
+func (p *Planner) Allow(perMinute int, countsCap bool) {
+	c := p.Provider
+	c.perMinute, c.countsCap, c.output.frugal = perMinute, countsCap, 0
+	span, calls := c.ratio.Theirs(p.span.tokens()), p.config.Concurrency
+	if perMinute > 0 && countsCap && span+calls*c.ampleCap() > perMinute {
+		c.output.frugal = max(leastCap, min(perMinute, span/calls)/inputsPerCap)
 	}
 }
 
@@ -113,11 +123,14 @@ func (p *Planner) Learn(call marker.Call) {
 // sent again. named is the limit that the provider gave, or 0.
 func (p *Planner) Overflowed(job Job, call marker.Call, named int) {
 	provider := p.Provider
-	provider.lowerLimits(call, named, p.Capacity.framing())
 	if job.Purpose == marker.PurposeFinal {
 		provider.divide = provider.divide || len(job.Inputs) == 0
 		provider.finalCapRefused = provider.finalCapRefused || job.Cap > provider.outputCap()
 	}
+	if call.Code == diag.InputDropped && call.Counted == 0 {
+		return // it is only a suspect
+	}
+	provider.lowerLimits(call, named, p.Capacity.framing())
 	provider.contentBound = min(provider.contentBound, p.config.Strategy.boundAfter(p, job))
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/term"
+	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/transcript"
 )
 
@@ -22,8 +23,6 @@ const (
 	// smallWindow, which is mostly a local model's with a tokenizer unlike ours.
 	riskyFill   = 0.7
 	smallWindow = 32 << 10
-	// maxCap is as far as a cut reply's cap is raised.
-	maxCap = 20_000
 	// Providers limit the images in a request, and the size of each.
 	maxImages, maxImageBytes = 20, 5 << 20
 )
@@ -35,12 +34,14 @@ type Capacity struct {
 	provider *Calibration
 	prompts  *prompts
 	config   Config
+
+	budgeted guard.Size // the usual room when the budget was fixed
 }
 
 // quoteBytes returns how long a quotation in a segment's setting may be, so that
 // they do not crowd a small window.
 func (c *Capacity) quoteBytes() int {
-	ceiling := c.provider.limits.Ceiling(c.provider.outputCap())
+	ceiling := c.provider.callLimits().Ceiling(c.provider.outputCap())
 	return min(maxQuoteBytes, c.provider.ratio.Ours(ceiling.Tokens)/40)
 }
 
@@ -54,7 +55,7 @@ func (c *Capacity) carriesHead() bool {
 
 // room returns how much content a call with the given output cap can hold.
 func (c *Capacity) room(outputCap int) guard.Size {
-	limits, framing := c.provider.limits, c.framing()
+	limits, framing := c.provider.callLimits(), c.framing()
 	filled := func(tokens int) int { return int(float64(c.provider.ratio.Ours(tokens)) * tokenFill) }
 	ceiling := limits.Ceiling(outputCap)
 	room := guard.Size{
@@ -90,18 +91,42 @@ func (c *Capacity) check() error {
 
 func (c *Capacity) fits(job Job) bool { return job.content.Within(c.room(job.Cap)) }
 
-// StillFits reports whether a job is worth sending after what has been learned
-// since it was planned. A small correction only eats into its margin.
-func (c *Capacity) StillFits(job Job) bool {
-	room := c.room(job.Cap)
+// Refit gives a job the cap that is right after what has been learned since it was
+// planned, and reports whether it is still worth sending. A small correction only
+// eats into its margin. A final call is always worth it: only its refusal leads back
+// to segments.
+func (c *Capacity) Refit(job Job) (_ Job, worthSending bool) {
+	refitted := job
+	refitted.Cap = c.provider.outputCap()
+	room := c.room(refitted.Cap)
 	room.Tokens = int(float64(room.Tokens) / tokenFill)
-	return job.content.Within(room)
+	fits := job.content.Within(room)
+	if job.Purpose == marker.PurposeFinal {
+		if job.Cap = c.provider.limits.Cap(job.Cap); fits {
+			job.Cap = max(job.Cap, min(refitted.Cap, c.provider.output.needed))
+		}
+		return job, true
+	}
+	if most := c.provider.summaryRoom(refitted.Cap); job.Aim > most && refitted.Cap < job.Cap {
+		refitted.ask(most)
+	}
+	return refitted, fits && !c.provider.clipping.alarming()
+}
+
+// Budgeted notes that a budget has been fixed for calls of the size that they can be now.
+func (c *Capacity) Budgeted() { c.budgeted = c.usualRoom() }
+
+// Shrunk reports whether calls have come to hold a good deal less since then.
+func (c *Capacity) Shrunk() bool {
+	room := c.usualRoom()
+	return room.Tokens < c.budgeted.Tokens/10*9 || room.Bytes < c.budgeted.Bytes/10*9
 }
 
 // Risky reports whether a provider that has not yet counted for us may well refuse a job.
 func (c *Capacity) Risky(job Job) bool {
+	window := c.provider.limits.Window
 	tight := float64(job.content.Tokens) > riskyFill*float64(c.room(job.Cap).Tokens)
-	return !c.provider.counted && !c.config.Route.Promptless && (tight || c.provider.limits.Window <= smallWindow)
+	return !c.provider.counted && !c.config.Route.Promptless && (tight || window <= smallWindow || window == guard.Unlimited)
 }
 
 // Mergeable reports whether a later call could read a summary.
@@ -113,30 +138,23 @@ func (c *Capacity) Mergeable(summary string) bool {
 // the provider's tokens. A host may want a cap so large that the input has to
 // be allowed for, with a margin.
 func (c *Capacity) finalCap(requestTokens int) int {
-	usual, limits := c.provider.outputCap(), c.provider.limits
+	usual, limits := c.provider.outputCap(), c.provider.callLimits()
 	if c.provider.finalCapRefused {
 		return usual
 	}
-	input := requestTokens + c.provider.ratio.Theirs(c.span.head.Tokens)
-	return min(cmp.Or(c.config.Goal.finalCall().cap, usual), max(usual, limits.Window-limits.SafetyTokens-input*5/4))
-}
-
-// Raise returns the job with its output cap doubled, as far as the route and
-// the job's own input allow.
-func (c *Capacity) Raise(job Job) Job {
-	raised := job
-	raised.Cap = c.provider.limits.Cap(max(job.Cap, min(2*job.Cap, maxCap)))
-	if raised.Cap > job.Cap && c.fits(raised) {
-		return raised
+	wanted := cmp.Or(c.config.Goal.finalCall().cap, max(usual, c.provider.textCap()))
+	if c.provider.output.frugal > 0 {
+		wanted = min(wanted, max(usual, c.provider.textCap()))
 	}
-	return job
+	input := requestTokens + c.provider.ratio.Theirs(c.span.head.Tokens)
+	return min(wanted, max(usual, limits.Window-limits.SafetyTokens-input*5/4))
 }
 
 // partAim returns how long each of so many summaries should be for one call to read them all.
 func (c *Capacity) partAim(parts int) int {
 	size := c.usualRoom()
 	room := min(size.Tokens, size.Bytes/4)
-	return min(max(leastShare, room*3/4/parts), c.provider.summaryRoom(), room/3)
+	return min(max(leastShare, room*3/4/parts), c.provider.summaryRoom(c.provider.outputCap()), room/3)
 }
 
 // transcriptOptions says what a transcript holds. A plain one has no images.

@@ -5,51 +5,106 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/internal/tokens"
+	"github.com/compactx/compactx/marker"
 )
 
 const (
 	// A count of input below droppedShare of the least that we expect means that
-	// input was dropped. One below suspectShare does if it also looks like a limit.
+	// input was dropped. One below suspectShare does if there is another sign.
 	droppedShare, suspectShare = 0.75, 0.93
 	// smallestWindow is the least that servers give a model by default.
 	smallestWindow = 4096
+
+	// With no count to go by, a reply that is confined to confinedShare of its input
+	// is suspect. Real summaries leave out long stretches, but seldom so much. One
+	// that reaches under leastReach tokens is merely terse, as no window is so small.
+	confinedShare, leastReach = 0.5, 1024
+	// After so many suspect replies, the rest of a round is not worth sending.
+	alarmingSuspects = 3
 )
 
 // clipping recognises a server that cuts a long request short and answers as if
-// it had read it all. Such a server gives itself away by its count of the input:
-// the count is far too low, or is the size of a window, or is the same for
-// requests of different sizes.
+// it had read it all.
+//
+// Its count of the input gives it away: the count is far too low, or is the size
+// of a window, or is the same for requests of different sizes. If it gives no
+// count, its replies do: none of them reaches further than it reads.
 type clipping struct {
 	counts   []int       // that it gave for requests that it clipped
-	expected map[int]int // for each count that it gave, the least that we expected
+	expected map[int]int // for each count that it gave, our estimate of the request
+
+	suspects []int // how far each confined reply reached, in the provider's tokens
+	proven   int   // the furthest that any other has
+	limit    int   // what the suspects have shown it to read, or 0
 }
 
-func (c *clipping) note(counted int) { c.counts = append(c.counts, counted) }
+// learn takes in how a call ended.
+func (c *clipping) learn(call marker.Call) {
+	switch {
+	case call.Code == "":
+		c.proven = max(c.proven, call.Reached, call.Counted)
+	case call.Code != diag.InputDropped:
+	case call.Counted > 0:
+		c.counts = append(c.counts, call.Counted)
+	default:
+		c.suspects = append(c.suspects, call.Reached)
+	}
+}
 
-// at reports whether the server is known to clip at this count.
-func (c *clipping) at(counted int) bool { return slices.Contains(c.counts, counted) }
+// cleared reports whether some reply has reached so much further than this that the
+// server cannot be what held it back.
+func (c *clipping) cleared(reached int) bool { return c.proven > reached*3/2 }
 
-// shows reports whether a count shows that a request was clipped.
-func (c *clipping) shows(sent Rendered, counted int) bool {
-	now, earlier := sent.leastCount(), c.expected[counted]
+func (c *clipping) alarming() bool {
+	return len(c.suspects) >= alarmingSuspects && !c.cleared(slices.Max(c.suspects))
+}
+
+// conclude passes judgement on the suspects. That waits for the end of a round,
+// since any of its replies may clear them all.
+func (c *clipping) conclude() {
+	if len(c.suspects) > 0 && !c.cleared(slices.Max(c.suspects)) {
+		c.limit, c.proven = slices.Max(c.suspects), 0
+	}
+	c.suspects = nil
+}
+
+// spoils reports whether a reply is now known to have been made from part of its
+// input, given the size of its request and the provider's count of that.
+func (c *clipping) spoils(sent, counted int) bool {
+	return slices.Contains(c.counts, counted) || counted == 0 && c.limit > 0 && sent > c.limit
+}
+
+// shows reports whether a reply shows that its request was clipped.
+func (c *clipping) shows(sent Rendered, counted int, reading Reading) bool {
+	if counted == 0 {
+		return reading.reach.Confined && reading.reach.Share <= confinedShare && reading.Reached >= leastReach && !c.cleared(reading.Reached)
+	}
+	now, earlier := sent.tokens, c.expected[counted]
 	if c.expected == nil {
 		c.expected = map[int]int{}
 	}
 	c.expected[counted] = now
-	short := func(share float64, of int) bool { return float64(counted+2*tokens.TemplateTokens) < share*float64(of) }
 	resized := earlier > 0 && 50*max(now-earlier, earlier-now) > now
 	switch {
-	case short(suspectShare, now) && sent.countedByCharacters(counted):
+	case short(counted, suspectShare, now) && sent.countedByCharacters(counted) && !resized && counted%1000 != 0 && counted%1024 != 0:
 		return false
-	case short(droppedShare, now):
+	case short(counted, droppedShare, sent.leastCount()) && !sent.countedByCharacters(counted):
 		return true
 	case counted < smallestWindow:
 		return false // small counts are alike by chance
-	case bits.OnesCount(uint(counted)) == 1 || c.at(counted):
+	case bits.OnesCount(uint(counted)) == 1 || slices.Contains(c.counts, counted):
 		return true // an honest count is so once in thousands of calls
+	case resized || counted%1024 == 0 || counted%1000 == 0:
+		return short(counted, 1, max(now, earlier))
 	}
-	return (resized || counted%1024 == 0 || counted%1000 == 0) && short(suspectShare, max(now, earlier))
+	return short(counted, suspectShare, now) && reading.reach.Confined && reading.reach.Share <= suspectShare
+}
+
+// short reports whether a count is below a share of what was expected.
+func short(counted int, share float64, expected int) bool {
+	return float64(counted+2*tokens.TemplateTokens) < share*float64(expected)
 }
 
 // leastCount returns the least that providers count for a request: about what

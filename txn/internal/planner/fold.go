@@ -18,20 +18,30 @@ type Fold struct{}
 // MostCalls implements [Strategy].
 func (Fold) MostCalls() int { return MaxFoldCalls }
 
-// Remedy implements [Strategy]. There is only one: if the very first call held
+// Remedy implements [Strategy]. If the very first call held
 // the whole span and the provider refused it outright, the span is folded instead.
 func (Fold) Remedy(job Job, call marker.Call) Remedy {
 	single := call.Number == 1 && job.Purpose == marker.PurposeFinal && len(job.Inputs) == 0
 	if single && (call.Code == diag.ContextOverflow || call.Code == diag.BodyTooLarge) {
 		return Divide
 	}
+	if call.Code == diag.FieldRefused { // what is sent next is another request
+		return Wait
+	}
 	return GiveUp
 }
 
 func (Fold) joins() bool { return false }
 
-func (Fold) buildsOn(m *material, r history.Range) bool {
-	return r.From == history.Position{} && m.between(r.To)
+// buildsOn turns down a summary that ran over and leaves no room for the next unit.
+// Every run would stop there.
+func (Fold) buildsOn(p *Planner, stored Summary) bool {
+	rest := history.Range{From: stored.Range.To, To: p.span.whole().To}
+	if stored.Range.From != (history.Position{}) || !p.span.between(rest.From) {
+		return false
+	}
+	size := summarySize(p.span.material, stored.Text)
+	return rest.Empty() || size.Tokens <= p.Capacity.partAim(1) || p.Capacity.packer().fitsAlone(rest.From, rest, p.Capacity.usualRoom().Minus(size))
 }
 
 // boundAfter never goes below the largest unit, which could then not be read at all.
@@ -71,7 +81,7 @@ func (Fold) round(p *Planner, room guard.Size, _ int) (Round, error) {
 	if err != nil {
 		return Round{}, err
 	}
-	atMost, err := f.calls(unread, p.Provider.ratio.Ours(p.Provider.outputCap()))
+	atMost, err := f.calls(unread, p.Provider.ratio.Ours(p.Provider.textCap()))
 	return Round{Jobs: []Job{job}, Later: later + extra, AtMost: atMost + extra, unplanned: unread}, err
 }
 

@@ -68,7 +68,7 @@ func (t replyTarget) refit(int) int              { return t.count() }
 func (t replyTarget) ends() (int, int)           { return t.count(), t.count() }
 
 func (t replyTarget) summaryRoom(s span) int {
-	return max(minSummaryTokens/2, min(t.provider.summaryRoom(), s.tokens()/4))
+	return max(minSummaryTokens/2, min(t.provider.summaryRoom(t.provider.textCap()), s.tokens()/4))
 }
 
 // write adds the user's words to a record, which leaves them to us.

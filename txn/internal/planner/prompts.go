@@ -26,6 +26,8 @@ const (
 	checkpointDirective = "Write the checkpoint from which the agent will go on without it. Use the headings: Goal, " +
 		"Constraints, Decisions, Work done, Errors and fixes, Current state, Next step. Later facts replace earlier ones."
 
+	insistence = " Your last reply was not a summary. Name things from every part of the record, in its own words."
+
 	closingWords = " Write in the user's language. Keep names, paths, commands and numbers exact, and cite messages by their # numbers. " +
 		"Use at most %d words."
 )
@@ -43,7 +45,7 @@ type prompts struct {
 
 func newPrompts(m *material, config Config) *prompts {
 	p := &prompts{material: m, own: config.Directive, focus: config.Focus, dialogue: findDialogue(m.history.Messages)}
-	longest := Job{Purpose: marker.PurposeSegment, Inputs: make([]Summary, 1), Of: 2, Last: true}
+	longest := Job{Purpose: marker.PurposeSegment, Inputs: make([]Summary, 1), Of: 2, Last: true, Insist: true}
 	p.longest = p.weigh(systemPrompt + p.place(longest) + p.directive(longest) + p.own)
 	return p
 }
@@ -66,6 +68,9 @@ func (p *prompts) directive(job Job) string {
 	}
 	if job.Last && job.Purpose != marker.PurposeFinal {
 		text += lastDirective
+	}
+	if job.Insist {
+		text += insistence
 	}
 	if job.Purpose != marker.PurposeFinal || p.own == "" {
 		text += fmt.Sprintf(closingWords, job.Words)

@@ -31,6 +31,9 @@ type Rendered struct {
 	// What a provider is sure to count: these texts, of about so many tokens.
 	texts  []string
 	tokens int
+
+	byRule       bool
+	instructions []string // our own words in the request
 }
 
 // Render makes a job's request, and prices the whole of it.
@@ -46,6 +49,7 @@ func (r *Renderer) Render(job Job) Rendered {
 			Replay: r.Replays(job), Cap: job.Cap, Ceiling: r.provider.limits.Ceiling(job.Cap),
 			Unread: r.unread(job), Family: r.summaries.family, Key: r.summaries.key(job.Purpose, covered),
 		},
+		byRule: r.config.Route.Promptless, instructions: []string{systemPrompt, r.prompts.place(job), r.prompts.directive(job)},
 	}
 	for _, s := range job.Inputs {
 		out.Request.Summaries = append(out.Request.Summaries, s.Text)
@@ -108,10 +112,26 @@ func (r *Renderer) unread(job Job) (unread marker.Unread) {
 	for _, s := range job.Inputs {
 		unread = unread.Plus(s.Unread)
 	}
+	own := r.span.measured.Unread(job.Read, r.capacity.transcriptOptions(job.Plain))
 	if r.Replays(job) {
-		return unread
+		own = marker.Unread{SealedReasoning: r.forgotten(job.Read, own.SealedReasoning)}
 	}
-	return unread.Plus(r.span.measured.Unread(job.Read, r.capacity.transcriptOptions(job.Plain)))
+	return unread.Plus(own)
+}
+
+// forgotten returns how many of the items of encrypted reasoning in a replay its
+// provider takes, and then does not show to the model.
+func (r *Renderer) forgotten(replayed history.Range, items int) int {
+	switch r.config.Route.Recollection {
+	case spec.RecollectsAlways:
+		return 0
+	case spec.RecollectsFromStart:
+		if replayed.From == (history.Position{}) {
+			return 0
+		}
+	case spec.RecollectsNever:
+	}
+	return items
 }
 
 func (r *Renderer) renderTranscript(job Job, out *Rendered) guard.Size {

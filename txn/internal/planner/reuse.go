@@ -25,6 +25,7 @@ func (p *Planner) Reuse(calls []marker.Call, journal Journal, anyEnd bool) error
 	for _, call := range calls {
 		p.Learn(call)
 	}
+	p.Provider.clipping.conclude()
 	calls = slices.DeleteFunc(slices.Clone(calls), func(call marker.Call) bool { return !p.summarises(call) })
 	slices.Reverse(calls) // of two that are alike, the newer is taken
 	p.refit()
@@ -60,7 +61,7 @@ func (p *Planner) Reuse(calls []marker.Call, journal Journal, anyEnd bool) error
 func (p *Planner) summarises(call marker.Call) bool {
 	r := call.Range
 	inside := r.From.Message >= 0 && r.From.Compare(r.To) < 0 && r.To.Compare(history.Position{Message: p.span.count()}) <= 0
-	return call.Code == "" && !p.Provider.clipping.at(call.Counted) && inside && p.Summaries.key(call.Purpose, r) == call.Key
+	return call.Code == "" && !p.Provider.clipping.spoils(call.Input.Tokens, call.Counted) && inside && p.Summaries.key(call.Purpose, r) == call.Key
 }
 
 // follow lengthens the span to take in a summary that ends past it, if that
@@ -124,7 +125,7 @@ func (p *Planner) adoptFinal(calls []marker.Call, journal Journal, earliest, lat
 // suits reports whether a stored summary of s is about as long as is wanted now. A
 // record is free to make again, so it has to be just so.
 func (p *Planner) suits(s span, summary string) bool {
-	tokens, room := s.meter.Count(summary), min(p.target().summaryRoom(s), p.Provider.summaryRoom())
+	tokens, room := s.meter.Count(summary), min(p.target().summaryRoom(s), p.Provider.summaryRoom(p.Provider.textCap()))
 	if p.config.Route.Promptless && checkpoint.IsRecord(summary) {
 		return room*9/10 <= tokens && tokens <= room*102/100 || tokens < room && !strings.Contains(summary[len(checkpoint.RecordPreface):], "[…")
 	}
@@ -154,10 +155,14 @@ func (p *Planner) adoptParts(calls []marker.Call, journal Journal, earliest, lat
 	return err
 }
 
-// stored returns the summary of an earlier call. It has no text if it is gone.
+// stored returns the summary of an earlier call. It has no text if it is gone, or
+// is no summary: the release that stored it may have judged less strictly.
 func (p *Planner) stored(call marker.Call, journal Journal) (Summary, error) {
 	text, err := journal.Text(call)
-	return Summary{Range: call.Range, Text: text, Unread: call.Unread, Counted: call.Counted}, err
+	if text != "" && !p.isSummaryOf(call.Range, text) {
+		text = ""
+	}
+	return SummaryOf(call, text), err
 }
 
 // parts goes through s from its start, and at each point takes the stored summary
@@ -176,7 +181,7 @@ func (p *Planner) parts(calls []marker.Call, journal Journal, s span) (parts []S
 		if err != nil {
 			return nil, err
 		}
-		if part.Text != "" && p.Capacity.Mergeable(part.Text) {
+		if part.Text != "" && p.Capacity.Mergeable(part.Text) && p.config.Strategy.buildsOn(p, part) {
 			parts, covered = append(parts, part), call.Range.To
 		}
 	}
@@ -194,5 +199,5 @@ func (p *Planner) canBuildOn(call marker.Call, s span) bool {
 	if call.Purpose == marker.PurposeFinal && (hostsForm || call.Range == s.whole()) {
 		return false
 	}
-	return s.covers(call.Range) && p.config.Strategy.buildsOn(p.span.material, call.Range)
+	return s.covers(call.Range)
 }

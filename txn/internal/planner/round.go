@@ -21,6 +21,7 @@ type Job struct {
 	Words    int  // the same, as a model is told it
 	Last     bool // it covers the end of the span, and so says where the work stands
 	Plain    bool // offer no tools and attach no images
+	Insist   bool // its last reply was no summary
 	Part, Of int  // its place among jobs that run side by side; 0 if it runs alone
 
 	content guard.Size
@@ -64,6 +65,9 @@ func (p *Planner) Next(left int) (Round, error) {
 	if p.adopted != nil {
 		return Round{Whole: p.adopted}, nil
 	}
+	clipping := &p.Provider.clipping
+	clipping.conclude()
+	p.Summaries.discard(func(s Summary) bool { return clipping.spoils(s.Sent, s.Counted) })
 	p.refit()
 	if err := cmp.Or(p.Capacity.check(), p.span.checkReasoning()); err != nil {
 		return Round{}, err
@@ -79,6 +83,9 @@ func (p *Planner) Next(left int) (Round, error) {
 		job.Cap = p.Provider.outputCap()
 		if job.Purpose == marker.PurposeFinal {
 			job.Cap = p.Capacity.finalCap(p.Requests.Size(*job).Tokens)
+			if most := p.Provider.summaryRoom(job.Cap); job.Aim > most {
+				job.ask(most)
+			}
 		}
 		if p.Requests.unread(*job).SealedSummaries > 0 && !p.config.VisibleOnly {
 			return Round{}, diag.New(diag.ConsentRequired, "in %s", job.Read)
@@ -89,7 +96,7 @@ func (p *Planner) Next(left int) (Round, error) {
 
 // finalAim returns the longest summary of the whole span that one call is asked for.
 func (p *Planner) finalAim() int {
-	return max(minSummaryTokens/2, min(p.target().summaryRoom(*p.span), p.Provider.summaryRoom()))
+	return max(minSummaryTokens/2, min(p.target().summaryRoom(*p.span), p.Provider.summaryRoom(p.Provider.textCap())))
 }
 
 // refit gives the span more of the tail if what was learned about the target
@@ -100,15 +107,22 @@ func (p *Planner) refit() { p.span.extendTo(p.target().refit(p.span.end)) }
 //
 // Many tokenizers take fewer bytes to a token than o200k does in prose. So until
 // the provider has counted for us, segments are made smaller where the budget
-// allows: a call too many costs less than a round that overflows.
+// allows: a call too many costs less than a round that overflows. They are also
+// kept below the size from which a provider charges more.
 func (p *Planner) cautiousRound(room guard.Size, left int) (Round, error) {
 	const bytesPerToken = 4
 	round, err := p.config.Strategy.round(p, room, left)
-	caution := min(2, p.span.measured.BytesPerToken()/bytesPerToken)
-	if err != nil || round.Final() || round.Jobs[0].Purpose != marker.PurposeSegment || p.Provider.counted || p.config.Route.Promptless || caution <= 1 {
+	most := room.Tokens
+	if price := p.config.Route.Price; price != nil && price.LongAbove > 0 && p.config.Strategy.joins() {
+		most = min(most, int(float64(p.Provider.ratio.Ours(price.LongAbove))*tokenFill)-p.Capacity.framing().Tokens)
+	}
+	if caution := min(2, p.span.measured.BytesPerToken()/bytesPerToken); !p.Provider.counted && caution > 1 {
+		most = int(float64(most) / caution)
+	}
+	if err != nil || round.Final() || round.Jobs[0].Purpose != marker.PurposeSegment || p.config.Route.Promptless || most == room.Tokens {
 		return round, err
 	}
-	room.Tokens = max(minRoomTokens, int(float64(room.Tokens)/caution))
+	room.Tokens = max(minRoomTokens, most)
 	cautious, err := p.config.Strategy.round(p, room, left)
 	asSure := cautious.CallsAtMost() <= left || round.CallsAtMost() > left
 	if err == nil && cautious.Calls() < left && asSure {

@@ -2,7 +2,6 @@ package planner
 
 import (
 	"github.com/compactx/compactx/guard"
-	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/marker"
 )
 
@@ -19,8 +18,8 @@ type Strategy interface {
 	round(p *Planner, room guard.Size, left int) (Round, error)
 	// joins reports whether its summaries of parts may stand in a checkpoint side by side.
 	joins() bool
-	// buildsOn reports whether a stored summary of r is of use to it.
-	buildsOn(m *material, r history.Range) bool
+	// buildsOn reports whether a stored summary is of use to it.
+	buildsOn(p *Planner, stored Summary) bool
 	// boundAfter returns the most tokens of history that a call may hold now that
 	// job has overflowed, and narrow applies such a bound to a call's room.
 	boundAfter(p *Planner, job Job) int

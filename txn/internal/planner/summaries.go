@@ -12,12 +12,18 @@ import (
 
 // A Summary is a finished summary of a range of the span.
 type Summary struct {
-	Range   history.Range
-	Text    string
-	Unread  marker.Unread
-	Counted int // the input tokens that its provider reported
+	Range  history.Range
+	Text   string
+	Unread marker.Unread
+	// These are the tokens of the request that it answers, by our count and by the provider's, if it gave one.
+	Sent, Counted int
 
 	size guard.Size
+}
+
+// SummaryOf returns the summary that a call gave.
+func SummaryOf(call marker.Call, text string) Summary {
+	return Summary{Range: call.Range, Text: text, Unread: call.Unread, Sent: call.Input.Tokens, Counted: call.Counted}
 }
 
 // summaryHeader is what the label above a summary weighs.

@@ -28,9 +28,9 @@ func (*Tree) Remedy(_ Job, call marker.Call) Remedy {
 	switch call.Code {
 	case diag.ContextOverflow, diag.BodyTooLarge, diag.InputDropped:
 		return Divide
-	case diag.RateLimited, diag.ProviderUnavailable, diag.ConnectionLost, diag.ProviderTimeout:
+	case diag.RateLimited, diag.ProviderUnavailable, diag.ConnectionLost, diag.ProviderTimeout, diag.FieldRefused:
 		return Wait
-	case diag.SummaryEmpty, diag.SummaryTruncated, diag.SummaryTooLarge:
+	case diag.SummaryEmpty, diag.SummaryTruncated, diag.SummaryTooLarge, diag.NotASummary:
 		return AskAgain
 	case diag.SummaryToolCall, diag.RequestRejected, diag.ReplayScopeMismatch:
 		return AskPlainly
@@ -40,7 +40,7 @@ func (*Tree) Remedy(_ Job, call marker.Call) Remedy {
 
 func (*Tree) joins() bool { return true }
 
-func (*Tree) buildsOn(*material, history.Range) bool { return true }
+func (*Tree) buildsOn(*Planner, Summary) bool { return true }
 
 // boundAfter sets no bound if the next call will be smaller in any case: because
 // it asks for less output, or because the limits just learned rule this one out.
@@ -141,7 +141,7 @@ func numbered(round Round) Round {
 
 // roundBefore returns a round, with no jobs yet, that leaves so many summaries to merge.
 func roundBefore(p *Planner, parts int) Round {
-	room, longest := p.Capacity.usualRoom(), p.Provider.ratio.Ours(p.Provider.outputCap())
+	room, longest := p.Capacity.usualRoom(), p.Provider.ratio.Ours(p.Provider.textCap())
 	return Round{Later: mergeCalls(parts, p.Capacity.partAim(parts), room), AtMost: mergeCalls(parts, longest, room)}
 }
 

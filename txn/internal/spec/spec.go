@@ -20,20 +20,44 @@ type Route struct {
 	// Promptless means that it works by rule, on a Request's Summaries and
 	// Messages. No prompt is rendered for it, and its calls are taken to be free.
 	Promptless bool
+	// Reasons means that the model may reason before it answers, within the same cap on output.
+	Reasons bool
+	// Recollection says which of the encrypted reasoning in a replay the model is shown.
+	Recollection Recollection
 
 	Limits guard.Limits
 	Price  *Price // nil if unknown
 }
 
+// A Recollection says when a provider shows a model the encrypted reasoning of earlier turns.
+type Recollection int
+
+// The recollections.
+const (
+	RecollectsAlways    Recollection = iota
+	RecollectsFromStart              // only if all that came before it is sent too
+	RecollectsNever
+)
+
 // A Price is in US dollars for a million tokens.
-type Price struct{ Input, Output float64 }
+type Price struct {
+	Input, Output float64
+	// A call with more than LongAbove tokens of input is charged at these rates
+	// instead, for all of it. 0 means that there are no others.
+	LongAbove             int
+	LongInput, LongOutput float64
+}
 
 // Cost returns what a call of this size costs at list price, or nil if p is nil.
 func (p *Price) Cost(inputTokens, outputTokens int) *float64 {
 	if p == nil {
 		return nil
 	}
-	return new((p.Input*float64(inputTokens) + p.Output*float64(outputTokens)) / 1e6)
+	input, output := p.Input, p.Output
+	if p.LongAbove > 0 && inputTokens > p.LongAbove {
+		input, output = p.LongInput, p.LongOutput
+	}
+	return new((input*float64(inputTokens) + output*float64(outputTokens)) / 1e6)
 }
 
 // A Request is what one call sends. Its text is valid UTF-8.
