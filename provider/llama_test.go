@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,12 +69,24 @@ func TestLlamaServer(t *testing.T) {
 		return provider.Config{Protocol: provider.Protocol(protocol), BaseURL: mockprovider.BaseURL(url, protocol), Model: "tiny"}
 	}
 	for _, protocol := range mockprovider.Protocols {
-		t.Run(protocol+" commits an oversized history", func(t *testing.T) {
-			if got := connect(t, config(protocol)).Route().Limits.Window; got != llamaWindow {
-				t.Fatalf("discovered a window of %d", got)
+		t.Run(protocol+" is found by its URL, and its one sentence is no summary", func(t *testing.T) {
+			c := config(protocol)
+			c.Model, c.Conversation.Model = "", "claude-opus-5"
+			if route := connect(t, c).Route(); route.Limits.Window != llamaWindow || !strings.HasSuffix(route.Model, "tiny.gguf") || route.Price != nil {
+				t.Fatalf("discovered %+v", route)
 			}
-			_, result := commit(t, config(protocol), newChat(protocol).work(25).body(), txn.Options{})
-			if result.Summary != llamaSentence {
+			before := newChat(protocol).work(25).body()
+			if after, _, err := compact(t, c, before, txn.Options{Concurrency: 1}); diag.CodeOf(err) != diag.NotASummary || !bytes.Equal(before, after) {
+				t.Errorf("got %v, want not-a-summary and no change", err)
+			}
+		})
+		t.Run(protocol+" commits an oversized history that the sentence does sum up", func(t *testing.T) {
+			c := newChat(protocol)
+			for range 25 {
+				c.say("user", "Go on.").say("assistant", strings.Repeat(llamaSentence+"\n", 30))
+			}
+			_, result := commit(t, config(protocol), c.body(), txn.Options{})
+			if !strings.Contains(result.Summary, llamaSentence) {
 				t.Errorf("the summary is %q", result.Summary)
 			}
 			t.Logf("%d calls", result.Calls)

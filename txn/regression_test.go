@@ -1,6 +1,7 @@
 package txn_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/store"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -324,4 +326,31 @@ func TestPaddedHistoryAgainstASmallInputLimit(t *testing.T) {
 			t.Errorf("padding changed the plan, or usage is missing: %+v", result)
 		}
 	})
+}
+
+func TestAStoredReplyIsJudgedBeforeItIsReused(t *testing.T) {
+	w := newWorld(t, 16_000, turns(0, 58, 500))
+	first, err := w.engine().Compact(t.Context(), txn.Preview(w.source), txn.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	// The same journal, as a release that took any reply would have written it.
+	markers, lax := w.markers(), new(store.Memory)
+	lease, err := lax.Acquire(t.Context(), markers[0].Source)
+	var last marker.Marker
+	for _, m := range markers {
+		if m.Event == fsm.Settle && m.Call.Number == 2 {
+			m.Text = "I'm sorry, but I can't help with that."
+		}
+		var sealErr error
+		last, sealErr = marker.Seal(m, last)
+		err = cmp.Or(err, sealErr, lease.Append(t.Context(), last))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.journal = lax
+	if result := w.commit(txn.Options{}); result.Calls != 1 || result.Reused != first.Calls-1 || strings.Contains(result.Checkpoint, "sorry") {
+		t.Errorf("%d calls and %d reused, after %d", result.Calls, result.Reused, first.Calls)
+	}
 }

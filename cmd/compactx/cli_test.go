@@ -3,7 +3,9 @@ package main
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -289,4 +291,36 @@ func TestStoredSessionIsCompactedBetweenTurns(t *testing.T) {
 	s.expect(0, []string{"recall", "session:chat", "needle"}, "#2 assistant")
 	s.run(0, "undo", "session:chat")
 	s.expect(0, []string{"show", "session:chat"}, "2 messages")
+}
+
+func TestAfterAnUndoTheSummaryIsMadeAfresh(t *testing.T) {
+	s, mock := newShell(t), &mockprovider.Provider{}
+	args := append([]string{s.sample}, mockFlags(t, mock)...)
+	first := s.compact(0, args...) // a preview pays
+	if again := s.compact(0, append(args, "--in-place")...); *first.Calls == 0 || *again.Calls != 0 {
+		t.Fatalf("%d calls, and then %d", *first.Calls, *again.Calls)
+	}
+	s.run(0, "undo", s.sample)
+	for _, want := range []int{*first.Calls, 0} {
+		if got := s.compact(0, args...); *got.Calls != want {
+			t.Errorf("%d calls, want %d", *got.Calls, want)
+		}
+	}
+}
+
+func TestPlanAsksForTheLimitsThatCompactWould(t *testing.T) {
+	s, mock := newShell(t), &mockprovider.Provider{Window: 24_000}
+	relay := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet { // which the catalogue would give 128,000
+			fmt.Fprint(w, `{"data":[{"id":"gpt-4o","context_length":24000}]}`)
+			return
+		}
+		mock.ServeHTTP(w, r)
+	}))
+	defer relay.Close()
+	args := []string{s.sample, "--provider", "openai", "--model", "gpt-4o", "--base-url", relay.URL + "/v1"}
+	planned, _ := s.run(0, append([]string{"plan"}, args...)...)
+	if calls := *s.compact(0, args...).Calls; !strings.Contains(planned, fmt.Sprintf("%d of a budget", calls)) || !strings.Contains(planned, "24,000") {
+		t.Errorf("%d calls were made, after:\n%s", calls, planned)
+	}
 }

@@ -3,9 +3,12 @@ package main
 import (
 	"bytes"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/vbauerster/mpb/v8"
 
+	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
@@ -26,4 +29,16 @@ func TestBarAppearsWithTheFirstCallAndOnlyOnATerminal(t *testing.T) {
 	if p.bar.Current() != 4 || p.bar.Completed() {
 		t.Errorf("the bar is at %d; completed: %v", p.bar.Current(), p.bar.Completed())
 	}
+}
+
+func TestTheBarSaysWhatItWaitsForAndHowLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		wait := &txn.Wait{Reason: diag.RateLimited, Until: time.Now().Add(45 * time.Second)}
+		for _, want := range []string{", waiting 45s: rate limit", ", waiting 15s: rate limit", ""} {
+			if got := describeWait(wait); got != want {
+				t.Errorf("got %q, want %q", got, want)
+			}
+			time.Sleep(30 * time.Second)
+		}
+	})
 }

@@ -61,7 +61,7 @@ func sentAt(header http.Header) time.Time {
 }
 
 // perMinute matches OpenAI's refusals, which name the limit and may say how much of it is used.
-var perMinute = regexp.MustCompile(`tokens per min.*?limit (\d[\d,]*)(?:, used (\d[\d,]*))?`)
+var perMinute = regexp.MustCompile(`tokens per min.*?limit (\d+(?:,\d{3})*)(?:, used (\d+(?:,\d{3})*))?`)
 
 // allowance returns what a refusal says of the limits on rate, in its headers or else in its body.
 func (c *complaint) allowance(header http.Header) txn.Allowance {
@@ -80,7 +80,7 @@ func (c *complaint) allowance(header http.Header) txn.Allowance {
 
 // plausible returns the count that text gives, or 0.
 func plausible(text string) int {
-	n, err := strconv.Atoi(strings.ReplaceAll(strings.TrimRight(text, ","), ",", ""))
+	n, err := strconv.Atoi(strings.ReplaceAll(text, ",", ""))
 	if err != nil || n < 0 || n >= maxCount {
 		return 0
 	}

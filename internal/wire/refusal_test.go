@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/errors"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/txn"
 )
 
 func saying(message string) string { return `{"error":{"message":` + strconv.Quote(message) + `}}` }
@@ -47,6 +48,12 @@ func TestOverflowWordings(t *testing.T) {
 		{"LM Studio", "The number of tokens to keep from the initial prompt is greater than the context length", 0, 0},
 		{"a relay", "Input length (9000) exceeds model's maximum context length (8000).", 8000, 0},
 		{"a relay that words the code", "Context length exceeded", 0, 0},
+		{"z.ai", "Prompt exceeds max length", 0, 0},
+		{"z.ai, briefly", "Prompt too long", 0, 0},
+		{"Qwen", "<400> InternalError.Algo.InvalidParameter: Range of input length should be [1, 30720]", 30_720, 0},
+		{"Together", "The input (9500 tokens) is longer than the model's context length (8000 tokens).", 8000, 9500},
+		{"OpenRouter's upstream", "Input length 9500 exceeds the maximum allowed input length of 8000 tokens.", 8000, 9500},
+		{"Ollama, with shifting off", "prompt too long; exceeded max context length by 1500 tokens", 0, 0},
 		{"tokens a minute", "Request too large for m in organization o on tokens per min (TPM): Limit 8000, Requested 9500.", 0, 0},
 	} {
 		escaped := strings.ReplaceAll(saying(tc.message), ">", `\u003e`)
@@ -160,4 +167,24 @@ func FuzzClassify(f *testing.F) {
 			t.Errorf("%v, %+v", e, *e)
 		}
 	})
+}
+
+func TestASpendCapIsNoLimitOnRate(t *testing.T) {
+	body := `{"type":"error","error":{"type":"rate_limit_error","message":"No more.","details":{"error_code":"enforced_spend_limit_reached"}}}`
+	if e := Classify(429, nil, []byte(body)); e.Err.Code != diag.QuotaExceeded || !e.Permanent {
+		t.Errorf("%v, %+v", e, *e)
+	}
+}
+
+func TestARefusalsBodyNamesTheAllowance(t *testing.T) {
+	for body, want := range map[string]txn.Allowance{
+		saying("Rate limit reached for m on tokens per min (TPM): Limit 30000, Used 25000, Requested 9000."): {Tokens: txn.Bucket{Limit: 30_000, Remaining: 5000}, CountsCap: true},
+		`[{"error":{"details":[{"violations":[{"quotaId":"GenerateRequestsPerDayPerProjectPerModel","quotaValue":"20"},` +
+			`{"quotaId":"GenerateContentInputTokensPerModelPerMinute-FreeTier","quotaValue":"250000"}]}]}}]`: {Tokens: txn.Bucket{Limit: 250_000}},
+		saying("Slow down."): {},
+	} {
+		if got := Classify(429, nil, []byte(body)).Allowance; got != want {
+			t.Errorf("%s: %+v", body, got)
+		}
+	}
 }

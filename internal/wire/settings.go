@@ -15,7 +15,8 @@ const settingsBytes = 1024
 func (p *Protocol) settings(b *body, req txn.Request) {
 	t := b.target
 	replaysOwn := req.Replay != nil && (req.Replay.Model == "" || req.Replay.Model == t.Model)
-	efforts := t.Effort != "" && t.takes(p.effortField) && (t.Insisted || !replaysOwn)
+	keepsOwn := replaysOwn && (req.Warm || len(req.Replay.Settings) > 0)
+	efforts := t.Effort != "" && t.takes(p.effortField) && (t.Insisted || !keepsOwn)
 	if efforts {
 		p.effort(b, t.Effort)
 	}

@@ -74,7 +74,8 @@ func Record(text string) string {
 	if _, record, found := strings.Cut(text, "\n<record-"); found {
 		_, text, _ = strings.Cut(record, "\n")
 		text, _, _ = strings.Cut(text, "</record-")
+		return OwnPart(text)
 	}
 	text, _, _ = strings.Cut(text, "The record ends here.")
-	return OwnPart(text)
+	return text
 }

@@ -34,6 +34,7 @@ type Reply struct {
 
 	InputTokens  int // cached ones included
 	CachedTokens int
+	Uncounted    bool // Chat Completions gives no usage at all
 	// OutputTokens, if left at 0, is the count of Text, which is first cut to the request's cap.
 	OutputTokens int
 }
@@ -61,7 +62,7 @@ func (r Reply) write(w http.ResponseWriter, client *http.Request, req Request, s
 		w.WriteHeader(r.Refusal.Status)
 		out.whole, stream = r.Refusal.body(req.Protocol), false
 	case req.Protocol == OpenAI:
-		out = r.chat(bytes.Contains(req.Body, []byte(`"include_usage"`)))
+		out = r.chat(!r.Uncounted && bytes.Contains(req.Body, []byte(`"include_usage"`)))
 	case req.Protocol == Responses:
 		out = r.responses()
 	default:

@@ -177,8 +177,9 @@ func FactsIn(req txn.Request, share float64) (facts []string) {
 	return facts
 }
 
-// Opening returns the first few words that a request asks to have summarised.
+// Opening returns a few early words of what a request asks to have summarised.
 func Opening(req txn.Request) string {
 	words := strings.Fields(strings.Join(req.Summaries, " ") + readable(req.Messages, false))
-	return strings.Join(slices.DeleteFunc(words[:min(len(words), 30)], func(word string) bool { return strings.ContainsAny(word, `<[#"`) }), " ")
+	words = slices.Concat(words[:min(len(words), 6)], words[len(words)/4:][:min(len(words)/2, 6)])
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return strings.ContainsAny(word, `<[#"`) }), " ")
 }

@@ -20,7 +20,7 @@ const (
 	// With no count to go by, a reply that is confined to confinedShare of its input
 	// is suspect. Real summaries leave out long stretches, but seldom so much. One
 	// that reaches under leastReach tokens is merely terse, as no window is so small.
-	confinedShare, leastReach = 0.5, 1024
+	confinedShare, leastReach = 0.7, 1024
 	// After so many suspect replies, the rest of a round is not worth sending.
 	alarmingSuspects = 3
 )
@@ -55,7 +55,7 @@ func (c *clipping) learn(call marker.Call) {
 
 // cleared reports whether some reply has reached so much further than this that the
 // server cannot be what held it back.
-func (c *clipping) cleared(reached int) bool { return c.proven > reached*3/2 }
+func (c *clipping) cleared(reached int) bool { return c.proven > reached*5/4 }
 
 func (c *clipping) alarming() bool {
 	return len(c.suspects) >= alarmingSuspects && !c.cleared(slices.Max(c.suspects))

@@ -171,6 +171,8 @@ func (r *Renderer) renderReplay(job Job, out *Rendered) guard.Size {
 	size := writeSummaries(&lead, job)
 	out.Request.Replay, out.Request.Lead, out.Request.Prompt = &replay, valid(lead.String()), valid(r.prompts.directive(job))
 
+	out.Request.Warm = r.config.WarmCache && from == 0
+
 	// Providers leave old reasoning out of what they count.
 	for piece, part := range r.span.measured.Pieces(job.Read) {
 		if part.Kind != history.Reasoning && part.Kind != history.SealedReasoning {

@@ -78,6 +78,7 @@ type Request struct {
 
 	Replay *history.History
 	Lead   string
+	Warm   bool // the provider has the replay cached, so it should be sent with no setting of our own
 
 	// The rest is the same material before it was rendered, for summarisers
 	// that do not prompt a model.
