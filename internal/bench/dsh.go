@@ -10,16 +10,28 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cockroachdb/errors"
+
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 )
 
-// instant answers a Chat Completions request as soon as it has read it.
+// instant answers a Chat Completions request as soon as it has read it, with a few
+// quotations and a count of a token for three bytes.
 func instant(w http.ResponseWriter, r *http.Request) {
+	const places, placeBytes = 8, 1024
+	var notes string
+	read, size := make([]byte, placeBytes), r.ContentLength
+	for range places {
+		_, _ = io.CopyN(io.Discard, r.Body, size/places-placeBytes)
+		n, _ := io.ReadFull(r.Body, read)
+		notes += mockprovider.Notes(strings.ReplaceAll(string(read[:n]), `\n`, " "), 2)
+	}
 	_, _ = io.Copy(io.Discard, r.Body)
 	w.Header().Set("Content-Type", "text/event-stream")
-	fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"The agent read many files."},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
+	fmt.Fprintf(w, `data: {"choices":[{"delta":{"content":%s},"finish_reason":"stop"}],"usage":{"prompt_tokens":%d,"completion_tokens":200}}`+"\n\ndata: [DONE]\n\n", quote(notes), size/3)
 }
 
 // timeDSH measures us beside the real DSH, on a log from the rig's generator.

@@ -15,7 +15,7 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "", `run one part: "process", "quality" or "strategies"`)
+	only := flag.String("only", "", `run one part: "process", "quality", "strategies" or "rates"`)
 	scale := flag.Float64("scale", 0.25, "real seconds for each second that the provider is said to take")
 	rigs := flag.String("rigs", os.Getenv("COMPACTX_TEST_RIGS"), "the folder with the real DSH, to measure it too")
 	corpus := flag.String("corpus", os.Getenv("COMPACTX_TEST_CORPUS"), "the folder whose corpus/ has real sessions, to score checkpoints on")
@@ -37,6 +37,9 @@ func main() {
 	}
 	if runs("strategies") {
 		err = raceStrategies(ctx, dir, *scale)
+	}
+	if runs("rates") {
+		err = raceLimits(ctx, dir)
 	}
 	_ = os.RemoveAll(dir)
 	if err != nil {

@@ -90,12 +90,18 @@ func copyFile(to, from string) error {
 	return errors.Join(err, target.Sync(), target.Close())
 }
 
-func timeProcesses(ctx context.Context, dir, rigs string) error {
+// newWorkbench builds the binary, and opens the sources that histories are made of.
+func newWorkbench(ctx context.Context, dir string) (*workbench, corpus, error) {
 	b := &workbench{ctx: ctx, home: dir, binary: filepath.Join(dir, "compactx")}
 	build := exec.CommandContext(ctx, "go", "build", "-o", b.binary, "github.com/compactx/compactx/cmd/compactx")
 	build.Stderr = os.Stderr
 	sources, err := openCorpus(ctx)
-	if err := errors.Join(err, build.Run()); err != nil {
+	return b, sources, errors.Join(err, build.Run())
+}
+
+func timeProcesses(ctx context.Context, dir, rigs string) error {
+	b, sources, err := newWorkbench(ctx, dir)
+	if err != nil {
 		return err
 	}
 	b.timeFormats(sources)

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"math"
-	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -61,67 +58,32 @@ func (c lineCounts) count(text string) (tokens int) {
 	return tokens
 }
 
-// A rateLimit is a limit on input tokens a minute.
-type rateLimit struct {
-	perMinute int  // 0 for none
-	refuses   bool // it answers 429; otherwise a request waits its turn
-}
-
 // A slowProvider is the strict provider, made to take time and to keep accounts.
 type slowProvider struct {
 	mockprovider.Provider
-	limit rateLimit
-	scale float64
+	scale float64 // real seconds for each that it is said to take
 
 	mu                    sync.Mutex
 	calls, billed, output int
-	allowance             float64 // tokens that may be sent now
-	refilled              time.Time
 }
 
-func newSlowProvider(window int, counts lineCounts, limit rateLimit, scale float64) *slowProvider {
-	p := &slowProvider{limit: limit, scale: scale, allowance: float64(limit.perMinute), refilled: time.Now()}
+func newSlowProvider(window int, counts lineCounts, scale float64) *slowProvider {
+	p := &slowProvider{scale: scale}
 	p.Window, p.MaxBodyBytes, p.Count, p.Script = window, 4_000_000, counts.count, p.answer
 	return p
 }
 
 func (p *slowProvider) answer(request mockprovider.Request, reply *mockprovider.Reply) {
-	wait, admitted := p.admit(request)
-	switch {
-	case request.Refusal != nil:
-	case admitted:
-		tokens := written(request.Text)
-		reply.Text, reply.OutputTokens = notes(request.Text, tokens), tokens
-		p.mu.Lock()
-		p.output += tokens
-		p.mu.Unlock()
-		time.Sleep(p.real(wait + startSeconds + float64(request.Tokens)/readRate + float64(tokens)/writeRate))
-	default:
-		reply.Refusal = &mockprovider.Refusal{Status: http.StatusTooManyRequests, Code: "rate_limit_exceeded", Message: "Rate limit reached."}
-		reply.Header = http.Header{"Retry-After-Ms": {strconv.FormatInt(p.real(wait).Milliseconds()+1, 10)}}
-	}
-}
-
-// admit returns how many seconds it is until the limit allows a request, and whether it is served then.
-func (p *slowProvider) admit(request mockprovider.Request) (wait float64, admitted bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.calls++
+	input, output := request.Tokens, written(request.Text)
 	if request.Refusal != nil {
-		return 0, false
+		input, output = 0, 0
 	}
-	if rate := float64(p.limit.perMinute) / 60; rate > 0 {
-		p.allowance = math.Min(60*rate, p.allowance+rate*time.Since(p.refilled).Seconds()/p.scale)
-		p.refilled = time.Now()
-		if wait = math.Max(0, float64(request.Tokens)-p.allowance) / rate; wait > 0 && p.limit.refuses {
-			return wait, false
-		}
-		p.allowance -= float64(request.Tokens)
+	p.mu.Lock()
+	p.calls, p.billed, p.output = p.calls+1, p.billed+input, p.output+output
+	p.mu.Unlock()
+	if request.Refusal == nil {
+		reply.Text, reply.OutputTokens = notes(request.Text, output), output
+		seconds := startSeconds + float64(input)/readRate + float64(output)/writeRate
+		time.Sleep(time.Duration(seconds * p.scale * float64(time.Second)))
 	}
-	p.billed += request.Tokens
-	return wait, true
-}
-
-func (p *slowProvider) real(seconds float64) time.Duration {
-	return time.Duration(seconds * p.scale * float64(time.Second))
 }

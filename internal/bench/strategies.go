@@ -62,11 +62,10 @@ func (t turn) messages() []history.Message {
 	}
 }
 
-// A contender is one way to compact, under one rate limit.
+// A contender is one way to compact.
 type contender struct {
-	name  string
-	limit rateLimit
-	run   func(context.Context, txn.Summarizer, *course) error
+	name string
+	run  func(context.Context, txn.Summarizer, *course) error
 }
 
 // contenders returns the field for a course. The first two are the baselines.
@@ -99,7 +98,6 @@ func contenders(dir string, c *course) []contender {
 			{name: "compactx `fold`", run: ours(txn.Options{Strategy: txn.Fold})},
 		}
 	}
-	queued, refused := rateLimit{2_000_000, false}, rateLimit{2_000_000, true}
 	return []contender{
 		{name: "byte fold", run: fold},
 		{name: "chunking", run: chunks(3)},
@@ -107,11 +105,6 @@ func contenders(dir string, c *course) []contender {
 		{name: "compactx `fold`", run: ours(txn.Options{Strategy: txn.Fold})},
 		{name: "compactx, 3 at a time", run: ours(txn.Options{Concurrency: 3})},
 		{name: "chunking, 12 at a time", run: chunks(12)},
-		{"chunking, queued at 2M a minute", queued, chunks(3)},
-		{"compactx, queued at 2M a minute", queued, ours(txn.Options{})},
-		{"chunking, refused at 2M a minute", refused, chunks(3)},
-		{"compactx, refused at 2M a minute", refused, ours(txn.Options{})},
-		{"the same with `--max-calls 64`", refused, ours(txn.Options{MaxCalls: 64})},
 	}
 }
 
@@ -131,7 +124,7 @@ func (f finish) against(baseline finish) string {
 }
 
 func (who contender) race(ctx context.Context, c *course, counts lineCounts, scale float64) finish {
-	mock := newSlowProvider(c.window, counts, who.limit, scale)
+	mock := newSlowProvider(c.window, counts, scale)
 	server := httptest.NewServer(mock)
 	defer server.Close()
 	start := time.Now()
