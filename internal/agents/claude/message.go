@@ -12,8 +12,9 @@ import (
 
 var wire = anthropic.Format.(msgjson.Format)
 
-// message reads a record that is sent.
-func message(r jsontree.Value) history.Message {
+// message reads a record that is sent. A summary that a plugin supplied bears no
+// mark but its place, just after a boundary, where no tool or model can write.
+func message(r jsontree.Value, supplied bool) history.Message {
 	switch r.Get("type").Text() {
 	case "attachment":
 		return attachment(r)
@@ -24,10 +25,10 @@ func message(r jsontree.Value) history.Message {
 	m.Raw = nil
 	for i := range m.Parts {
 		part := &m.Parts[i]
-		if id, ok := history.CheckpointID(part.Text); ok && part.Kind == history.Checkpoint && r.Get(transactionMember).Is(id.String()) {
+		if id, ok := history.CheckpointID(part.Text); ok && part.Kind == history.Checkpoint && (supplied || r.Get(transactionMember).Is(id.String())) {
 			continue
 		}
-		if r.Get("isCompactSummary").IsTrue() && part.Text != "" {
+		if (supplied || r.Get("isCompactSummary").IsTrue()) && part.Text != "" {
 			part.Kind = history.Summary
 		} else if part.Kind == history.Text && m.Role == history.User && r.Get("isSidechain").IsTrue() && !r.Get("isMeta").IsTrue() {
 			part.Kind = history.Delegated
@@ -41,9 +42,9 @@ func message(r jsontree.Value) history.Message {
 // typed reports whether a record, or a queued prompt, came from the person. In
 // a sidechain it is another agent that gives the orders.
 func typed(r jsontree.Value) bool {
-	origin, mode := r.Get("origin", "kind"), r.Get("commandMode")
+	origin, mode, source := r.Get("origin", "kind"), r.Get("commandMode"), r.Get("rowSource")
 	return !r.Get("isMeta").IsTrue() && !r.Get("isCompactSummary").IsTrue() && !r.Get("isSidechain").IsTrue() &&
-		!r.Get("rowSource").Is("harness") && (!origin.Exists() || origin.Is("human")) && (!mode.Exists() || mode.Is("prompt"))
+		!source.Is("harness") && !source.Is("hook") && (!origin.Exists() || origin.Is("human")) && (!mode.Exists() || mode.Is("prompt"))
 }
 
 func injected(text string) []history.Part {

@@ -22,6 +22,22 @@ func (t *tree) origin(r *record) *record {
 	return r
 }
 
+// linkCopies makes a copy the child of its parent's copy. When a plugin keeps a
+// tool's result, Claude Code copies it with the old call for its parent.
+func (t *tree) linkCopies() {
+	latest := map[*record]*record{} // by origin
+	for _, r := range t.records {
+		if t.byID[r.original] == nil { // the log was continued from another file
+			r.original = ""
+			continue
+		}
+		if parent := t.byID[r.parent]; parent != nil && latest[t.origin(parent)] != nil {
+			r.parent = latest[t.origin(parent)].id
+		}
+		latest[t.origin(r)] = r
+	}
+}
+
 // supersedes reports whether r is a summary of messages that the log still has.
 // A log that was continued from another file opens with one that is not.
 func (t *tree) supersedes(r *record) bool {

@@ -27,11 +27,12 @@ type record struct {
 	kind       kind
 	sidechain  bool
 	summary    bool // of a compaction
+	hooked     bool // a plugin wrote it
 	id, parent string
 	at         int64    // in milliseconds
 	reply      string   // the ID that the blocks of one reply share
 	calls      []string // that a reply makes, or a prompt answers
-	original   string   // the record that this is our copy of
+	original   string   // the record that this is a copy of
 	cut        *cut     // of a boundary
 }
 
@@ -46,7 +47,7 @@ type cut struct {
 func outline(line jsonl.Line) *record {
 	r := &record{
 		line: line.Number, id: line.Get("uuid").Text(), parent: line.Get("parentUuid").Text(),
-		sidechain: line.Get("isSidechain").IsTrue(), original: line.Get(originalMember).Text(),
+		sidechain: line.Get("isSidechain").IsTrue(), original: line.Get(originalMember).Or(line.Get("copyOf")).Text(),
 	}
 	if at, err := time.Parse(time.RFC3339, line.Get("timestamp").Text()); err == nil {
 		r.at = at.UnixMilli()
@@ -54,6 +55,7 @@ func outline(line jsonl.Line) *record {
 	switch m := line.Get("message"); line.Get("type").Text() {
 	case "user":
 		r.kind, r.calls, r.summary = prompt, blockIDs(m, "tool_result", "tool_use_id"), line.Get("isCompactSummary").IsTrue()
+		r.hooked = line.Get("rowSource").Is("hook")
 	case "assistant":
 		r.kind, r.calls, r.reply = reply, blockIDs(m, "tool_use", "id"), m.Get("id").Text()
 	case "attachment":

@@ -132,13 +132,15 @@ func lines(records []*record) []int {
 	return numbers
 }
 
-func decode(line jsonl.Line) history.Message { return message(line.Value) }
+func (t *tree) decode(line jsonl.Line) history.Message {
+	return message(line.Value, t.supplied[line.Number])
+}
 
 // load reads the content of the visible records. The head is the last that was
 // sent: after a boundary, Claude Code makes much the same one again.
 func (l *log) load(ctx context.Context, f agentlog.File, visible []*record, g reading) error {
 	content := make(map[int]history.Message, len(visible))
-	err := jsonl.Pick(ctx, f.Reader(), append(lines(visible), g.prompt, g.tools), decode, func(line jsonl.Line, m history.Message) error {
+	err := jsonl.Pick(ctx, f.Reader(), append(lines(visible), g.prompt, g.tools), l.tree.decode, func(line jsonl.Line, m history.Message) error {
 		content[line.Number] = m
 		if line.Number == g.tools {
 			l.history.Tools = line.Get("attachment", "tools").AppendCompact(nil)
@@ -175,7 +177,7 @@ func (l *log) Replaced(ctx context.Context, f agentlog.File, visit func(history.
 		return r.line > l.tree.last.line || visible[r] || l.tree.supersedes(r) || copied(r)
 	})
 	a, pending := newArrangement(replaced, map[int]history.Message{}), exchanges(replaced)
-	return jsonl.Pick(ctx, f.Reader(), lines(replaced), decode, func(line jsonl.Line, m history.Message) error {
+	return jsonl.Pick(ctx, f.Reader(), lines(replaced), l.tree.decode, func(line jsonl.Line, m history.Message) error {
 		a.content[line.Number] = m
 		for ; len(pending) > 0 && a.has(pending[0]); pending = pending[1:] {
 			for _, t := range a.take(pending[0]) {

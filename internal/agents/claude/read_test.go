@@ -110,6 +110,30 @@ func TestOnlyWhatThePersonTypedIsText(t *testing.T) {
 	}
 }
 
+func TestACheckpointThatAPluginSuppliedIsOurs(t *testing.T) {
+	const hook = `,"rowSource":"hook"`
+	checkpoint := string(jsonl.String(history.CheckpointHeader(uuid.New())))
+	copyOf := func(id string) string { return fmt.Sprintf(`,"copyOf":%q`, id) }
+	data := parallel(cutAt("a2", ""), says("S<B", checkpoint)+hook,
+		blocks("k1<S", "m", call("x"))+copyOf("c1"), blocks("k2<k1", "m", call("y"))+copyOf("c2"),
+		result("s1<c1", "x")+copyOf("r1"), result("s2<c2", "y")+copyOf("r2"), blocks("k3<s2", "a2", text("a2"))+copyOf("a2"),
+		says("h<k3", checkpoint)+hook, user("i<h")+hook)
+
+	got, before := messages(t, data), messages(t, parallel())
+	logtest.Expect(t, got[:4], "user checkpoint", "assistant call:x call:y", "user result:x result:y", "assistant text:a2")
+	for i, want := range []int{0, before[3].Number, before[4].Number, before[5].Number} {
+		if got[i].Number != want {
+			t.Errorf("message %d has number %d, want %d", i, got[i].Number, want)
+		}
+	}
+	if len(got) != 6 || !got[4].Has(history.Context) || !got[5].Has(history.Context) {
+		t.Errorf("a plugin's other rows are neither typed nor checkpoints: %q", logtest.Outline(got[4:]))
+	}
+	logtest.Expect(t, logtest.Replaced(t, Agent, data), "user text:u1", "assistant text:a1", "user text:u2")
+	logtest.Compact(t, Agent, data, 3)
+	logtest.Expect(t, messages(t, greeting(cutAt("a1", ""), user("S<B")+hook)), "user summary:S")
+}
+
 func TestTheLogNamesItsModelWindowAndHead(t *testing.T) {
 	refused := failure("e<a1", "prompt is too long: 621000 tokens > 200000 maximum")
 	for _, c := range []struct {

@@ -99,7 +99,7 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 	}
 	listed := l.preserves()
 	tail = slices.DeleteFunc(tail, func(r *record) bool {
-		parts := message(values[r.line]).Parts
+		parts := message(values[r.line], false).Parts
 		free := slices.DeleteFunc(slices.Clone(parts), func(p history.Part) bool { return p.Bound })
 		listed = listed && (len(free) == 0 || len(free) == len(parts))
 		return len(free) == 0

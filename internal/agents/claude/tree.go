@@ -22,6 +22,8 @@ type tree struct {
 	moved map[*record]*record // to the parents that it gives them
 	end   *record             // the last record that it preserves
 	byAge []*record           // made at the first gap
+
+	supplied map[int]bool // the lines of summaries that a plugin supplied
 }
 
 // A choice is a last-prompt record, which names the branch to resume.
@@ -34,7 +36,7 @@ type choice struct {
 // newTree leaves out a boundary that a crash parted from its summary. Claude
 // Code may take it for a compaction that kept nothing, but a later one mends that.
 func newTree(records []*record, torn []jsonl.Line) *tree {
-	t := &tree{byID: make(map[string]*record, len(records)), torn: torn, moved: map[*record]*record{}}
+	t := &tree{byID: make(map[string]*record, len(records)), torn: torn, moved: map[*record]*record{}, supplied: map[int]bool{}}
 	for _, r := range records {
 		t.byID[r.id] = r
 	}
@@ -42,6 +44,9 @@ func newTree(records []*record, torn []jsonl.Line) *tree {
 	for _, r := range records {
 		if parent := t.byID[r.parent]; parent != nil && parent.kind == boundary {
 			finished[parent] = true
+			if r.hooked && r.original == "" {
+				r.summary, t.supplied[r.line] = true, true
+			}
 		}
 	}
 	t.records = slices.DeleteFunc(records, func(r *record) bool { return t.byID[r.id] != r || r.kind == boundary && !finished[r] })
@@ -50,6 +55,7 @@ func newTree(records []*record, torn []jsonl.Line) *tree {
 			t.last = r
 		}
 	}
+	t.linkCopies()
 	if t.last != nil {
 		t.splice(t.last.cut)
 	}

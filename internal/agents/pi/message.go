@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/google/uuid"
+
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
@@ -31,7 +33,7 @@ func message(e, edited jsontree.Value) history.Message {
 	}
 	parts := b.Message(jsontree.Value{}).Parts
 	for i := range parts {
-		if id, ok := history.CheckpointID(parts[i].Text); ok && e.Get("type").Is("compaction") && e.Get("details", "compactx").Is(id.String()) {
+		if id, ok := history.CheckpointID(parts[i].Text); ok && e.Get("type").Is("compaction") && ours(e, id) {
 			parts[i].Kind = history.Checkpoint
 		} else if m.Get("summary").Exists() {
 			parts[i].Kind = history.Summary
@@ -40,6 +42,12 @@ func message(e, edited jsontree.Value) history.Message {
 		}
 	}
 	return history.Message{Role: b.Role, Parts: parts}
+}
+
+// ours reports whether a compaction entry holds the checkpoint that it seems to.
+// pi marks one that an extension supplied, and never one that its model wrote.
+func ours(e jsontree.Value, id uuid.UUID) bool {
+	return e.Get("fromHook").IsTrue() || e.Get("details", "compactx").Is(id.String())
 }
 
 func block(b *msgjson.Builder, m, v jsontree.Value) {
