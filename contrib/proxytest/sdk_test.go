@@ -26,7 +26,7 @@ import (
 const (
 	window      = 40_000
 	instruction = "Sum it up."
-	summary     = "The work went well, and the tests are next."
+	summary     = "The build ran, and nothing changed. The tests are next."
 )
 
 // record is three windows long.

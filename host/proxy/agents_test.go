@@ -45,14 +45,19 @@ func TestCapturedCompactionsAreRecognised(t *testing.T) {
 	}
 }
 
-// In a box the mock provider is on port 8099, and the proxy is put on 8098.
+// In a box an agent talks to the proxy, the proxy to serveModel, and that to the agents' mock.
 const (
 	boxedProxy = "http://127.0.0.1:8098"
-	// The agents' mock writes a summary only when it is asked in these words.
-	boxedFlags = `proxy --listen 127.0.0.1:8098 --upstream http://127.0.0.1:8099 --keep-alive 20ms --focus "a detailed summary"`
+	boxedModel = "127.0.0.1:8097"
+	boxedMock  = "127.0.0.1:8099"
+	boxedFlags = "proxy --listen 127.0.0.1:8098 --upstream http://" + boxedModel + " --keep-alive 20ms"
 
-	boxedWindow = 50_000
+	boxedWindow  = 50_000
+	modelSummary = "MODEL-SUMMARY"
 )
+
+// plantedFact matches what the rigs plant in the sessions that they grow.
+var plantedFact = regexp.MustCompile(`MARK-[A-Z]-\d+[ab]?|\bf\d+\.go`)
 
 // A box is a scratch folder in which a real agent runs, with only loopback, an
 // empty environment and a home of its own.
@@ -101,9 +106,12 @@ func (b box) find(pattern string) string {
 	return found[0]
 }
 
-// sidecar returns a script that becomes the proxy.
+// sidecar returns a script that runs the model and the proxy.
 func (b box) sidecar(window int) string {
-	return b.write("proxy.sh", fmt.Sprintf("exec %s %s --context-window %d 2>%s", b.binary, boxedFlags, window, b.path("proxy.log")))
+	self, err := os.Executable()
+	must(b, err)
+	return b.write("proxy.sh", fmt.Sprintf("exec env %s=%s %s %s %s --context-window %d 2>%s",
+		modelLogVariable, b.path("model.jsonl"), self, b.binary, boxedFlags, window, b.path("proxy.log")))
 }
 
 // drive gives steps to Claude Code, Codex or pi, which reach the mock through the proxy.
@@ -129,14 +137,13 @@ type realAgent struct {
 	grow    func(b box)
 	compact func(b box, m mode) (output string) // and then send "PROBE"
 	log     string
-	facts   string // match those that are planted
 	done    string // is in the output if the agent took the summary
 	summary string // is in its next request then
 }
 
 func driven(name string, turns int, configure func(box), session func(box) string, done, summary string) realAgent {
 	return realAgent{
-		log: "req.jsonl", facts: `MARK-[A-Z]-\d+[ab]?`, done: done, summary: summary,
+		log: "req.jsonl", done: done, summary: summary,
 		grow: func(b box) {
 			b.run(b.rig("agents/box.sh"), b.dir, "true")
 			b.edit("home/.codex/config.toml", "8099", "8098")
@@ -165,21 +172,21 @@ func piOn(provider, model string) realAgent {
 	// pi cuts tool results short for its compaction, so its session has to be larger.
 	return driven("pi", 68, func(b box) {
 		b.write("home/.pi/agent/settings.json", fmt.Sprintf(`{"defaultProvider":%q,"defaultModel":%q,"enableInstallTelemetry":false,"compaction":{"enabled":false}}`, provider, model))
-	}, func(b box) string { return b.find("home/.pi/agent/sessions/*/*.jsonl") }, `"command":"compact","success":true`, "MOCK-SUMMARY")
+	}, func(b box) string { return b.find("home/.pi/agent/sessions/*/*.jsonl") }, `"command":"compact","success":true`, modelSummary)
 }
 
 const codexSessions = "home/.codex/sessions/*/*/*/*.jsonl"
 
 var realAgents = map[string]realAgent{
-	"claude": driven("claude", 15, func(box) {}, sessionID("home/.claude/projects/*/*.jsonl"), "compact_boundary", "MOCK-SUMMARY"),
-	"codex":  driven("codex", 16, func(box) {}, sessionID(codexSessions), `/compact => "completed"`, "MOCK-SUMMARY"),
+	"claude": driven("claude", 15, func(box) {}, sessionID("home/.claude/projects/*/*.jsonl"), "compact_boundary", modelSummary),
+	"codex":  driven("codex", 16, func(box) {}, sessionID(codexSessions), `/compact => "completed"`, modelSummary),
 	"codex-encrypted": driven("codex", 16, func(b box) {
 		b.edit("home/.codex/config.toml", `name = "mock"`, "name = \"OpenAI\"\nsupports_websockets = true")
 	}, sessionID(codexSessions), `/compact => "completed"`, "MOCK-OPAQUE"),
 	"pi":           piOn("mock", "mock-1"),
 	"pi-anthropic": piOn("mocka", "mock-a"),
 	"dsh": {
-		log: "wire.jsonl", facts: `f\d+\.go`, done: `/compact {"kind":"success"`, summary: "Inspect the demo app",
+		log: "wire.jsonl", done: `/compact {"kind":"success"`, summary: modelSummary,
 		grow: func(b box) {
 			b.run(b.rig("node/bin/node"), b.rig("dsh/gen.mjs"), b.path("home/.dsh/sessions"), b.path("app"), "0.9")
 		},
@@ -220,16 +227,16 @@ func TestRealAgents(t *testing.T) {
 	}
 }
 
-// check reads the mock's log. sent gathers the facts that the agent sent.
+// check reads the logs of the model and the mock. sent gathers the facts that the agent sent.
 func (a realAgent) check(b box, m mode, sent map[string]bool) {
-	records, err := jsontree.ParseAll([]byte(b.read(a.log)))
+	records, err := jsontree.ParseAll([]byte(b.read("model.jsonl") + b.read(a.log)))
 	must(b, err)
-	read, facts := map[string]bool{}, regexp.MustCompile(a.facts)
+	read := map[string]bool{}
 	var calls, refused, size int
 	var next jsontree.Value
 	for _, record := range records {
 		over, own := record.Get("over").IsTrue(), record.Get("headers", "x-compactx").Text() != ""
-		for _, fact := range facts.FindAllString(string(record.Get("body").Raw()), -1) {
+		for _, fact := range plantedFact.FindAllString(string(record.Get("body").Raw()), -1) {
 			sent[fact] = sent[fact] || over && !own
 			read[fact] = read[fact] || own && !over
 		}

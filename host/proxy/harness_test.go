@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"go.uber.org/goleak"
 
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/host/proxy"
@@ -27,8 +26,6 @@ import (
 	"github.com/compactx/compactx/store"
 	"github.com/compactx/compactx/txn"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // window is above the size at which the engine sends its first call alone.
 const window = 40_000

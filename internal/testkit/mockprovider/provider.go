@@ -7,6 +7,7 @@
 package mockprovider
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -189,7 +190,7 @@ func (p *Provider) admit(req Request) *Refusal {
 	case req.Cap == 0:
 		return invalid("max_tokens: Field required")
 	}
-	return req.Refusal
+	return cmp.Or(checkClient(req, key), req.Refusal)
 }
 
 // placesQuoted makes the usual reply short enough for the smallest cap that tests use.
