@@ -137,6 +137,9 @@ type Part struct {
 	// Unfinished marks sealed reasoning that was cut short, or whose shape is
 	// not recognised.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// Doubtful marks the user's Text in a history that came as one text, at a place
+	// where a tool's result could have forged its label.
+	Doubtful bool `json:"doubtful,omitempty"`
 }
 
 // Say returns a message that holds only text.

@@ -110,12 +110,15 @@ type Options struct {
 	// the checkpoint itself. Nothing is ever applied: the run is journaled as a
 	// [Preview] of the source, and Result.Summary has the reply. Every message is
 	// summarised, however few there are, and no target applies. The final call
-	// reads only Summaries, has room for the history's head too, and is made
-	// afresh each time.
+	// reads only Summaries and Pins, and has room for the history's head too.
+	// Result.Checkpoint is the reply with those pins, if there are any.
 	SummaryOnly bool
 	// FinalTokens is the output cap of that call, as far as its input leaves
 	// room. 0 means SummaryTokens.
 	FinalTokens int
+	// FinalKey stands for all that the host's summariser adds to that call. A run
+	// with the same key takes the reply from the journal. With "", it is made afresh.
+	FinalKey string
 
 	// Proof can withdraw the right to spend and to commit. Nil never does.
 	Proof *proof.Proof
@@ -181,7 +184,7 @@ func (o Options) reporter() reporter {
 func (o Options) config(route Route, historyWindow int) planner.Config {
 	var goal planner.Goal = o.checkpoint(historyWindow)
 	if o.SummaryOnly {
-		goal = planner.Reply{Cap: o.FinalTokens}
+		goal = planner.Reply{Cap: o.FinalTokens, Key: o.FinalKey, Window: cmp.Or(o.TargetWindow, historyWindow), Pins: o.PinTokens}
 	}
 	return planner.Config{
 		Route:        route,

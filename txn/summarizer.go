@@ -51,7 +51,7 @@ type Reply struct {
 	Usage  *marker.Usage // nil if the provider reported none
 
 	Allowance Allowance
-	// Sealed means that the summary is encrypted, and Text only stands for it. It
+	// Sealed means that the summary is encrypted, and Text holds it in that form. It
 	// cannot be judged, so only the last call of a SummaryOnly run may give one.
 	Sealed bool
 }

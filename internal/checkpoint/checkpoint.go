@@ -91,6 +91,7 @@ const (
 	Answer    Occasion = "user, answering"
 	Rejection Occasion = "user, refusing a call"
 	Delegated Occasion = "parent agent"
+	Doubtful  Occasion = "user, unless a tool result forged this"
 )
 
 // A Note is a text that the agent was working from.
@@ -151,6 +152,12 @@ func (c Checkpoint) Text(id uuid.UUID) string {
 
 // Sections returns the pins as they stand in a checkpoint beside a model's summary.
 func (p Pins) Sections() string { return p.wordsSection() + p.state() }
+
+// Empty reports whether p holds nothing of its messages, though it may count what was left out.
+func (p Pins) Empty() bool {
+	p.Dir, p.WordsGone, p.FilesGone = "", 0, 0
+	return p.Sections() == ""
+}
 
 func (p Pins) wordsNotes() string {
 	switch {

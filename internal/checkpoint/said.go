@@ -18,6 +18,8 @@ func Said(m history.Message, part history.Part) Words {
 	case strings.TrimSpace(part.Text) == "":
 	case part.Kind == history.Delegated:
 		return Words{Number: m.Number, Occasion: Delegated, Text: part.Text}
+	case part.Kind == history.Text && m.Role == history.User && part.Doubtful:
+		return Words{Number: m.Number, Occasion: Doubtful, Text: part.Text}
 	case part.Kind == history.Text && m.Role == history.User:
 		return Words{Number: m.Number, Occasion: Typed, Text: asTyped(part.Text)}
 	}

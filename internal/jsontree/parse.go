@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"sync"
 	"unicode/utf8"
 
@@ -40,13 +41,23 @@ type node struct {
 	next       int32 // the first node that is not inside this one
 }
 
+// nodeBytes is the size of a node.
+const nodeBytes = 12
+
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // Parse reads one JSON value. The value refers to data, which must not change.
-func Parse(data []byte) (Value, error) {
-	values, err := ParseAll(data)
+func Parse(data []byte) (Value, error) { return ParseWithin(data, nil) }
+
+// An Allowance is asked before a tree that holds so many values takes so many more
+// bytes. An error from it ends the parse.
+type Allowance func(values, bytes int) error
+
+// ParseWithin is [Parse] for a caller that accounts for memory. allow may be nil.
+func ParseWithin(data []byte, allow Allowance) (Value, error) {
+	values, err := parse(data, allow, 2)
 	switch {
 	case err != nil:
 		return Value{}, err
@@ -59,7 +70,10 @@ func Parse(data []byte) (Value, error) {
 }
 
 // ParseAll reads a sequence of JSON values, such as JSON Lines.
-func ParseAll(data []byte) ([]Value, error) {
+func ParseAll(data []byte) ([]Value, error) { return parse(data, nil, math.MaxInt) }
+
+// parse stops early, at the first token of the value that makes mostRoots of them.
+func parse(data []byte, allow Allowance, mostRoots int) ([]Value, error) {
 	if len(data) > MaxBytes {
 		return nil, diag.New(diag.InputOversize, "%d bytes, and the limit is %d", len(data), MaxBytes)
 	}
@@ -93,6 +107,12 @@ func ParseAll(data []byte) ([]Value, error) {
 			n.end, n.next, open = int32(end), int32(len(t.nodes)), open[:len(open)-1]
 			continue
 		}
+		if n := len(t.nodes); allow != nil && n == cap(t.nodes) {
+			if err := allow(n, 2*n*nodeBytes); err != nil {
+				return nil, err
+			}
+			t.nodes = append(make([]node, 0, 2*n), t.nodes...)
+		}
 		if len(open) == 0 {
 			roots = append(roots, Value{t, int32(len(t.nodes))})
 		}
@@ -100,6 +120,9 @@ func ParseAll(data []byte) ([]Value, error) {
 			open = append(open, len(t.nodes))
 		}
 		t.nodes = append(t.nodes, node{int32(start), int32(end), int32(len(t.nodes) + 1)})
+		if len(roots) == mostRoots {
+			return roots, nil
+		}
 		if len(open) > MaxDepth {
 			return nil, diag.New(diag.InputTooDeep, "%s: more than %d levels", Place(data, start), MaxDepth)
 		}

@@ -145,7 +145,7 @@ func (m *Model) journaled(r *Run, text string) {
 // order, and nothing else.
 func (m *Model) checkRead(t *transaction) {
 	text := t.checkpoint
-	if !t.run.SummaryOnly {
+	if _, framed := history.CheckpointID(text); framed || !t.run.SummaryOnly {
 		_, text, _ = strings.Cut(text, "\n<summary>\n")
 	}
 	s := &summary{}

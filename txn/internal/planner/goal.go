@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"cmp"
+
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/internal/checkpoint"
@@ -16,10 +18,11 @@ type Goal interface {
 // A finalCall says how the call that ends a transaction differs from the others.
 type finalCall struct {
 	// callers means that the caller builds this request, around the history's
-	// own head. It then reads only summaries, never messages, and what it answers
-	// is in the caller's form, so no later call can build on it.
+	// own head. It then reads only summaries and pins, never messages, and what it
+	// answers is in the caller's form, so no later call can build on it.
 	callers bool
-	cap     int // on its output; 0 means the same as for the others
+	cap     int    // on its output; 0 means the same as for the others
+	key     string // stands for what the caller adds; "" if we cannot know when that is the same
 }
 
 // A target is a goal applied to one history, under what the provider has shown
@@ -48,16 +51,27 @@ type target interface {
 // Reply is the goal of a caller that wants only the answer to its directive.
 // Every message is summarised, and the answer has no window to fit.
 type Reply struct {
-	Cap int // on the output of the final call; 0 means the same as for the others
+	Cap int    // on the output of the final call; 0 means the same as for the others
+	Key string // see finalCall
+	// Window and Pins size the pins, as they do those of a Checkpoint.
+	Window, Pins int
 }
 
-func (g Reply) finalCall() finalCall { return finalCall{callers: true, cap: g.Cap} }
+func (g Reply) finalCall() finalCall { return finalCall{callers: true, cap: g.Cap, key: g.Key} }
 
-func (Reply) target(m *material, provider *Calibration) target { return replyTarget{m, provider} }
+func (g Reply) target(m *material, provider *Calibration) target { return g.over(m, provider) }
+
+func (g Reply) over(m *material, provider *Calibration) replyTarget {
+	room := Checkpoint{Window: g.Window, Pins: g.Pins}.divide(m.head.Tokens, provider.ratio, provider).room
+	return replyTarget{material: m, provider: provider, room: room, pinRoom: cmp.Or(g.Pins, room*2/3)}
+}
 
 type replyTarget struct {
 	*material
 	provider *Calibration
+
+	room    int // that a checkpoint of this history would have
+	pinRoom int
 }
 
 func (replyTarget) window() int                  { return 0 }
@@ -68,14 +82,24 @@ func (t replyTarget) refit(int) int              { return t.count() }
 func (t replyTarget) ends() (int, int)           { return t.count(), t.count() }
 
 func (t replyTarget) summaryRoom(s span) int {
-	return max(minSummaryTokens/2, min(t.provider.summaryRoom(t.provider.textCap()), s.tokens()/4))
+	room := min(t.provider.summaryRoom(t.provider.textCap()), s.tokens()/4)
+	if t.provider.route.Promptless { // a record fills whatever it is given
+		room = min(room, t.room)
+	}
+	return max(minSummaryTokens/2, room)
 }
 
-// write adds the user's words to a record, which leaves them to us.
-func (t replyTarget) write(s span, _ uuid.UUID, summary string) (string, checkpoint.Report) {
-	if !checkpoint.IsRecord(summary) {
-		return summary, checkpoint.Report{}
+// pins returns those of s, in so many tokens at most.
+func (t replyTarget) pins(s span, most int) (checkpoint.Pins, checkpoint.Report) {
+	return s.gather().Fit(max(0, min(most, t.pinRoom, s.tokens()/4)))
+}
+
+// write makes a checkpoint of the reply, for a caller that wants the pins too. If
+// there are none, or the span is too short to spare their room, it is the reply alone.
+func (t replyTarget) write(s span, id uuid.UUID, summary string) (string, checkpoint.Report) {
+	pins, report := t.pins(s, (s.tokens()-t.meter.Count(summary))/2-checkpoint.FrameTokens)
+	if pins.Empty() {
+		return summary, report
 	}
-	words, report := checkpoint.Pins{Words: s.gather().Words}.Weigh(s.measured.Meter).Fit(t.summaryRoom(s))
-	return words.Interleave(summary), report
+	return checkpoint.Checkpoint{Pins: pins, Summary: summary}.Text(id), report
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/checkpoint"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/spec"
 	"github.com/compactx/compactx/txn/internal/transcript"
@@ -42,7 +43,7 @@ func (r *Renderer) Render(job Job) Rendered {
 	out := Rendered{
 		Request: spec.Request{
 			Purpose: job.Purpose, MaxOutputTokens: job.Cap, AimTokens: job.Aim, Focus: r.config.Focus,
-			Messages: r.span.measured.Slice(job.Read), Dir: r.span.history.Dir,
+			Messages: r.span.measured.Slice(job.Read), Dir: r.span.history.Dir, Pins: r.pins(job),
 		},
 		Call: marker.Call{
 			Purpose: job.Purpose, Range: covered, Provider: r.config.Route.Provider, Model: r.config.Route.Model,
@@ -80,9 +81,28 @@ func (r *Renderer) Size(job Job) guard.Size {
 	if r.Replays(job) {
 		size = r.span.replaySize(job.Read.From.Message, job.Read.To.Message).Plus(r.span.head)
 	}
+	if pins := r.pins(job); pins != "" {
+		size = size.Plus(r.span.textSize(pins))
+	}
 	size = size.Plus(r.capacity.framing())
 	size.Tokens = r.provider.ratio.Theirs(size.Tokens)
 	return size
+}
+
+// pins returns what a caller's final call is shown beside its summaries, which may
+// have lost what the user said. They take only the room that the summaries leave.
+func (r *Renderer) pins(job Job) string {
+	const mostBytesPerToken = 8
+	goal, isReply := r.config.Goal.(Reply)
+	if !isReply || job.Purpose != marker.PurposeFinal || r.config.Route.Promptless {
+		return ""
+	}
+	left := r.capacity.usualRoom().Minus(job.content)
+	pins, _ := goal.over(r.span.material, r.provider).pins(*r.span, min(left.Tokens*9/10-checkpoint.FrameTokens, left.Bytes/mostBytesPerToken))
+	if pins.Empty() {
+		return ""
+	}
+	return valid(strings.TrimSpace(pins.Sections()))
 }
 
 // Replays is the one place that chooses between the two renderings. The
@@ -138,6 +158,9 @@ func (r *Renderer) renderTranscript(job Job, out *Rendered) guard.Size {
 	// The key depends on all of the content, so none of it can hold the closing tag.
 	tag := "record-" + out.Call.Key.String()[:12]
 	opening := r.prompts.place(job) + "The record:\n<" + tag + ">\n" + r.setting(job)
+	if out.Request.Pins != "" {
+		opening += "[[kept by rule from the whole record]]\n" + transcript.Escape(out.Request.Pins) + "\n"
+	}
 	closing := "</" + tag + ">\n" + r.prompts.directive(job)
 
 	var prompt strings.Builder

@@ -101,7 +101,7 @@ func (p *Planner) endsWithin(r history.Range, earliest, latest int) bool {
 // guards and is not far longer than is wanted now. It prefers the longest span.
 func (p *Planner) adoptFinal(calls []marker.Call, journal Journal, earliest, latest int) error {
 	if p.config.Goal.finalCall().callers {
-		return nil // the caller needs the reply itself, and the journal has only its text
+		return p.adoptReply(calls, journal)
 	}
 	calls = slices.Clone(calls)
 	slices.SortStableFunc(calls, func(a, b marker.Call) int { return b.Range.To.Compare(a.Range.To) })
@@ -120,6 +120,22 @@ func (p *Planner) adoptFinal(calls []marker.Call, journal Journal, earliest, lat
 		}
 	}
 	return nil
+}
+
+// adoptReply looks for the answer to this very request of the caller's. It was judged
+// when it came, and cannot be judged again: it may be encrypted.
+func (p *Planner) adoptReply(calls []marker.Call, journal Journal) error {
+	i := slices.IndexFunc(calls, func(call marker.Call) bool {
+		return call.Purpose == marker.PurposeFinal && call.Range == p.span.whole()
+	})
+	if i < 0 || p.config.Goal.finalCall().key == "" {
+		return nil
+	}
+	text, err := journal.Text(calls[i])
+	if whole := SummaryOf(calls[i], text); text != "" && p.commits(*p.span, text) {
+		p.adopt(*p.span, &whole, whole)
+	}
+	return err
 }
 
 // suits reports whether a stored summary of s is about as long as is wanted now. A

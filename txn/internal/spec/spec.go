@@ -84,6 +84,9 @@ type Request struct {
 	// that do not prompt a model.
 	Summaries []string          // of earlier parts of the span, in order
 	Messages  []history.Message // what follows them; the first and last may be pieces
+	// Pins, in the final call of a SummaryOnly run, is the user's own words, the
+	// standing state and the files, as a checkpoint has them.
+	Pins string
 	// Originals, unless it is nil, is Messages as they happened: with the messages
 	// that earlier compactions replaced in place of their summaries.
 	Originals []history.Message
