@@ -10,6 +10,8 @@ const (
 	InputTooDeep   Code = "input-too-deep"
 	InputOversize  Code = "input-oversize"
 	FormatUnknown  Code = "format-unknown"
+
+	MessageIncomplete Code = "message-incomplete"
 )
 
 // Codes for a file that cannot be written safely.
@@ -33,6 +35,8 @@ var inputEntries = []Entry{
 		"Split the history; docs/configuration.md lists the limits."},
 	{FormatUnknown, ClassInput, "the input is JSON, but not a history in a known format",
 		"Pass OpenAI Chat, OpenAI Responses or Anthropic messages, or a session of DSH, Claude Code, Codex or pi."},
+	{MessageIncomplete, ClassInput, "a message of the host's cannot be read, or written back",
+		"Make each message with its format's Decode, which fills in both Raw and Parts."},
 
 	{VersionUnsupported, ClassInput, "the session is in a version of its format that compactx does not handle",
 		"Use a later compactx; docs/sessions.md lists the versions."},

@@ -69,7 +69,7 @@ const (
 type Message struct {
 	Role  Role   `json:"role"`
 	Parts []Part `json:"parts"`
-	Raw   []byte `json:"-"` // the message in its history's Format, if it has one
+	Raw   []byte `json:"raw,omitempty"` // the message in its history's Format, if it has one
 
 	// Number is the message's place in the whole conversation, by which a
 	// checkpoint cites it and recall finds it. A source whose messages keep their
@@ -127,7 +127,7 @@ type Part struct {
 
 	// URL is where an Image is: usually a data URL. It is empty for an image
 	// that the history only refers to.
-	URL string `json:"-"`
+	URL string `json:"url,omitempty"`
 	// OpaqueBytes is the encoded size of a sealed part or an attachment.
 	OpaqueBytes int `json:"opaque_bytes,omitempty"`
 

@@ -10,6 +10,9 @@ import (
 const Disclosure = "Visible-history compaction leaves the model's encrypted reasoning, and the notes " +
 	"embedded in it, out of the summary. Details that appear only there are lost to the checkpoint."
 
+// PolicyDisclosure says what a standing consent gives up. Show it before asking for one.
+const PolicyDisclosure = Disclosure + " As a policy, it also leaves that reasoning out of what later turns send to the model."
+
 // A Consent lets one compaction of one source, on one model, summarise only
 // the visible history. That compaction spends it, however it ends.
 type Consent struct {

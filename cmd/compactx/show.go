@@ -22,6 +22,7 @@ type showReport struct {
 	Model    string            `json:"model,omitzero"`
 	Window   int               `json:"window,omitzero"`
 	Tokens   int               `json:"tokens"`
+	Fill     float64           `json:"fill,omitzero"` // the share of the window
 	Head     []history.Message `json:"head"`
 	Messages []history.Message `json:"messages"`
 }
@@ -42,7 +43,10 @@ func (a *app) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report := showReport{src.Kind(), h.Model, h.Window, h.Tokens(), h.Head, h.Messages}
+			report := showReport{src.Kind(), h.Model, h.Window, h.Tokens(), 0, readable(h.Head), readable(h.Messages)}
+			if h.Window > 0 {
+				report.Fill = float64(report.Tokens) / float64(h.Window)
+			}
 			if a.json {
 				return a.printJSON(report)
 			}
@@ -59,9 +63,26 @@ func sent(ctx context.Context, src source) (history.History, error) {
 	return snapshot.History, err
 }
 
+// readable returns messages without their original bytes and their images' data.
+func readable(messages []history.Message) []history.Message {
+	messages = slices.Clone(messages)
+	for i := range messages {
+		m := &messages[i]
+		m.Raw, m.Parts = nil, slices.Clone(m.Parts)
+		for j := range m.Parts {
+			m.Parts[j].URL = ""
+		}
+	}
+	return messages
+}
+
 func (r showReport) print(out io.Writer) error {
 	w := bufio.NewWriterSize(out, 64<<10)
-	fmt.Fprintln(w, diag.Printable(list(r.Kind, r.Model, count(len(r.Messages), "message"), "about "+count(r.Tokens, "token"))))
+	var fill string
+	if r.Window > 0 {
+		fill = fmt.Sprintf("%.0f%% of its window", 100*r.Fill)
+	}
+	fmt.Fprintln(w, diag.Printable(list(r.Kind, r.Model, count(len(r.Messages), "message"), "about "+count(r.Tokens, "token"), fill)))
 	for i, m := range slices.Concat(r.Head, r.Messages) {
 		place := "head"
 		if i >= len(r.Head) {
