@@ -72,7 +72,20 @@ type Plan struct {
 	// BuildsOn is the hash of the last marker that settled a call in its family.
 	// It may have reused the summary of that one, or of any before it.
 	BuildsOn history.Digest `json:"builds_on,omitzero"`
+
+	Trigger Trigger `json:"trigger,omitzero"`
 }
+
+// A Trigger says what set a compaction off. The zero value is a demand: someone asked.
+type Trigger string
+
+// The triggers.
+const (
+	TriggerTokens      Trigger = "tokens"      // the history passed its share of the window
+	TriggerBytes       Trigger = "bytes"       // or the limit on a request's body
+	TriggerOverflow    Trigger = "overflow"    // the provider refused a request as too large
+	TriggerPreparation Trigger = "preparation" // the history was nearing its threshold
+)
 
 // An Effect says what a commit does to its source. The first release wrote none.
 type Effect string
@@ -169,6 +182,9 @@ type Outcome struct {
 	Totals
 	TokensAfter int  `json:"tokens_after,omitzero"`
 	Recovered   bool `json:"recovered,omitzero"` // a later owner closed it
+	// MayHaveApplied means that the history had changed when a later owner came to
+	// finish the commit. Whether it took the checkpoint before that is not known.
+	MayHaveApplied bool `json:"may_have_applied,omitzero"`
 }
 
 // Step returns the transition that m records.

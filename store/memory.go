@@ -26,6 +26,7 @@ type Memory struct {
 type chain struct {
 	epoch   uint64
 	owned   bool
+	proven  bool
 	markers []int // indexes into Memory.markers
 }
 
@@ -33,20 +34,47 @@ type chain struct {
 func (j *Memory) Acquire(_ context.Context, source string) (txn.Lease, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	c := j.chains[source]
-	if c == nil {
-		if j.chains == nil {
-			j.chains = map[string]*chain{}
-		}
-		c = &chain{}
-		j.chains[source] = c
-	}
+	c := j.chain(source)
 	if c.owned {
 		return nil, diag.New(diag.Busy, "")
 	}
 	c.owned = true
 	c.epoch++
 	return &memoryLease{j, c, c.epoch}, nil
+}
+
+func (j *Memory) chain(source string) *chain {
+	if j.chains == nil {
+		j.chains = map[string]*chain{}
+	}
+	if j.chains[source] == nil {
+		j.chains[source] = &chain{}
+	}
+	return j.chains[source]
+}
+
+// Owned implements [marker.Owners].
+func (j *Memory) Owned(_ context.Context, source string) (bool, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	c := j.chains[source]
+	return c != nil && c.owned, nil
+}
+
+// MarkProven implements host.ProofLedger.
+func (j *Memory) MarkProven(_ context.Context, source string) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.chain(source).proven = true
+	return nil
+}
+
+// Proven implements host.ProofLedger.
+func (j *Memory) Proven(_ context.Context, source string) (bool, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	c := j.chains[source]
+	return c != nil && c.proven, nil
 }
 
 // Read implements [marker.Reader].
@@ -67,7 +95,8 @@ func (j *Memory) selected(q marker.Query) []marker.Marker {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var selected []marker.Marker
-	for i := len(j.markers) - 1; i >= 0 && (q.Last <= 0 || len(selected) < q.Last); i-- {
+	from, to := j.bounds(q)
+	for i := to - 1; i >= from && (q.Last <= 0 || len(selected) < q.Last); i-- {
 		m := &j.markers[i]
 		if q.Matches(*m) && (!q.Unclosed || j.chains[m.Source].last() == i) {
 			selected = append(selected, *m)
@@ -75,6 +104,21 @@ func (j *Memory) selected(q marker.Query) []marker.Marker {
 	}
 	slices.Reverse(selected)
 	return selected
+}
+
+// bounds returns the part of the journal that q need look at. A host asks for a
+// source's open transaction before every request, so that must not search it all.
+func (j *Memory) bounds(q marker.Query) (from, to int) {
+	c := j.chains[q.Source]
+	switch {
+	case q.Source == "":
+		return 0, len(j.markers)
+	case c == nil || len(c.markers) == 0:
+		return 0, 0
+	case q.Unclosed:
+		return c.last(), c.last() + 1
+	}
+	return c.markers[0], c.last() + 1
 }
 
 func (c *chain) last() int { return c.markers[len(c.markers)-1] }

@@ -34,25 +34,45 @@ func (d *draft) run(ctx context.Context, t *transaction, summarizer Summarizer) 
 	c := &compaction{draft: d, planner: d.planner, txn: t, summarizer: summarizer, slots: d.opts.concurrency()}
 	ctx, release := t.proof.Bind(ctx)
 	defer release(nil)
-	result, err := t.enclose(ctx, func() error {
-		if err := t.open(ctx, d.plan.Plan); err != nil {
-			return err
-		}
-		if d.refusal != nil {
-			return d.refusal
-		}
-		if err := c.summarise(ctx); err != nil {
-			return err
-		}
-		if err := c.decide(ctx); err != nil {
-			return err
-		}
-		return t.apply(ctx)
-	})
+	result, err := t.enclose(ctx, func() error { return c.explainChange(ctx, c.carryOut(ctx)) })
 	if result.State != fsm.ClosedFailed {
 		result.Summary, result.Pinned, result.ThinkingRemoved = c.summary.Text, Pinned(c.assembly.Pinned), c.planner.Span().BoundParts
 	}
 	return result, err
+}
+
+func (c *compaction) carryOut(ctx context.Context) error {
+	if err := c.txn.open(ctx, c.draft.plan.Plan); err != nil {
+		return err
+	}
+	if c.draft.refusal != nil {
+		return c.draft.refusal
+	}
+	if err := c.summarise(ctx); err != nil {
+		return err
+	}
+	if err := c.decide(ctx); err != nil {
+		return err
+	}
+	return c.txn.apply(ctx)
+}
+
+// explainChange returns failure, but says so if it is a change to nothing but
+// the head. That is most often a clock, which its host does not think of as a change.
+func (c *compaction) explainChange(ctx context.Context, failure error) error {
+	if diag.CodeOf(failure) != diag.SourceChanged {
+		return failure
+	}
+	now, err := c.look(ctx)
+	planned := c.draft.history
+	if err != nil || now.History.Digest(0) == planned.Digest(0) {
+		return failure
+	}
+	if planned.Messages = now.History.Messages; !planned.Admits(c.planner.Claim()) {
+		return failure
+	}
+	return diag.Wrap(failure, diag.SourceChanged, "only in its head: the system prompt or the tools").
+		WithHint("Run again: the summaries are reused. Keep a clock, or anything else that changes by itself, out of the history's head, and add it as you send.")
 }
 
 // summarise runs rounds of calls until there is a replacement. Every round

@@ -17,8 +17,9 @@ type draft struct {
 	strategy   planner.Strategy
 	planner    *planner.Planner // nil for a history with no messages
 	account    *pace.Account
-	ownBudget  bool   // the budget is what the plan needs, and not what the host allows
-	generation string // of the snapshot that was planned
+	ownBudget  bool            // the budget is what the plan needs, and not what the host allows
+	generation string          // of the snapshot that was planned
+	history    history.History // in that snapshot
 	plan       Plan
 
 	// Unless there is nothing to do, one of these says how it starts.
@@ -32,13 +33,16 @@ func (e *Engine) draft(ctx context.Context, src Source, opts Options) (*draft, e
 	if err != nil {
 		return nil, err
 	}
+	if err := snap.History.Check(); err != nil {
+		return nil, err
+	}
 	route := e.summarizer.Route()
-	config := opts.config(route, snap.History.Window)
-	d := &draft{opts: opts, route: route, strategy: config.Strategy, generation: snap.Generation}
+	config := opts.config(route, snap.History)
+	d := &draft{opts: opts, route: route, strategy: config.Strategy, generation: snap.Generation, history: snap.History}
 	d.account, d.ownBudget = opts.Pacer.account(route), opts.MaxCalls == 0 && opts.strategy() == Tree && !route.Promptless
 	d.plan.Plan = marker.Plan{
 		Strategy: string(opts.strategy()), Provider: route.Provider, Model: route.Model, Limits: route.Limits,
-		Budget: opts.budget(route), VisibleHistory: config.VisibleOnly,
+		Budget: opts.budget(route), VisibleHistory: config.VisibleOnly, Trigger: opts.Trigger,
 	}
 	if len(snap.History.Messages) == 0 {
 		d.plan.NothingToDo, d.plan.Tokens = true, snap.History.Tokens()

@@ -10,6 +10,7 @@ import (
 	"context"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/proof"
 )
@@ -108,7 +109,7 @@ func (e *Engine) checkConsent(ctx context.Context, src Source, consent *proof.Co
 // and a head of the given size. A prepared summary serves until the messages
 // after it outgrow that.
 func (e *Engine) TailRoom(headTokens int, opts Options) int {
-	return opts.checkpoint(0).TailRoom(opts.config(e.summarizer.Route(), 0), headTokens)
+	return opts.checkpoint(history.History{}).TailRoom(opts.config(e.summarizer.Route(), history.History{}), headTokens)
 }
 
 // snapshot reads a source, and names the failure if it cannot.

@@ -5,7 +5,9 @@ import (
 	"log/slog"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/checkpoint"
+	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/txn/internal/planner"
 )
@@ -43,6 +45,9 @@ const (
 // KeepNothing is the [Options.KeepTokens] that summarises every message that can be.
 const KeepNothing = -1
 
+// Never is the [Options.Retries] or [Options.Halvings] that allows none.
+const Never = -1
+
 // MaxFoldCalls is the largest budget that [Fold] takes.
 const MaxFoldCalls = planner.MaxFoldCalls
 
@@ -57,6 +62,9 @@ type Options struct {
 	// KeepTokens is how much of the end to keep verbatim. 0 means 16% of the
 	// target. Less is kept if a unit would be cut, or the result would not fit.
 	KeepTokens int
+	// KeepLast returns how many of a history's last messages are kept, however
+	// little room they leave for the checkpoint. Nil means none.
+	KeepLast func(history.History) int
 	// PinTokens is the room for the user's own words and the standing state. 0
 	// means that they share the checkpoint's room with the summary: 8% of the
 	// target, up to 32,000 tokens, or more of a small one.
@@ -74,6 +82,9 @@ type Options struct {
 	// its plan needs, and at least 16, beside an allowance for calls that are
 	// refused for their rate. A Promptless route's calls are free.
 	MaxCalls int
+	// Retries is how often Tree asks again for a reply that was empty, cut off or
+	// no summary, and Halvings how often it then halves the segment. 0 means 2.
+	Retries, Halvings int
 	// Concurrency is how many calls Tree makes at once. 0 means 12.
 	Concurrency int
 	// Pacer is shared by compactions that may run on one account. With nil, each
@@ -125,6 +136,8 @@ type Options struct {
 	// Consent allows encrypted reasoning to be left out. Nil does not.
 	Consent *proof.Consent
 
+	// Trigger is journaled and logged, and changes nothing.
+	Trigger marker.Trigger
 	// Observer is told of each transition once it is durable. It runs on the
 	// goroutine that called Compact, and holds the transaction up meanwhile.
 	Observer func(Event)
@@ -141,7 +154,7 @@ func (o Options) Validate() error {
 		return diag.New(diag.InvalidOption, "the strategy is %s or %s", Tree, Fold)
 	case o.MaxCalls > o.mostCalls():
 		return diag.New(diag.InvalidOption, "%s allows at most %d calls", o.strategy(), o.mostCalls())
-	case min(o.TargetWindow, o.PinTokens, o.SummaryTokens, o.FinalTokens, o.MaxCalls, o.Concurrency) < 0 || o.KeepTokens < KeepNothing:
+	case min(o.TargetWindow, o.PinTokens, o.SummaryTokens, o.FinalTokens, o.MaxCalls, o.Concurrency) < 0 || o.KeepTokens < KeepNothing || min(o.Retries, o.Halvings) < Never:
 		return diag.New(diag.InvalidOption, "a size or count is negative")
 	}
 	return nil
@@ -170,9 +183,13 @@ func (o Options) source(src Source) Source {
 	return src
 }
 
-func (o Options) checkpoint(historyWindow int) planner.Checkpoint {
+func (o Options) checkpoint(h history.History) planner.Checkpoint {
+	var last int
+	if o.KeepLast != nil {
+		last = min(max(0, o.KeepLast(h)), len(h.Messages))
+	}
 	return planner.Checkpoint{
-		Window: cmp.Or(o.TargetWindow, historyWindow), Keep: o.KeepTokens, Pins: o.PinTokens,
+		Last: last, Window: cmp.Or(o.TargetWindow, h.Window), Keep: o.KeepTokens, Pins: o.PinTokens,
 		WayBack: checkpoint.WayBack{Tool: o.RecallTool, Command: o.RecallCommand},
 	}
 }
@@ -181,10 +198,10 @@ func (o Options) reporter() reporter {
 	return reporter{o.Observer, o.OnWait, cmp.Or(o.Logger, slog.New(slog.DiscardHandler))}
 }
 
-func (o Options) config(route Route, historyWindow int) planner.Config {
-	var goal planner.Goal = o.checkpoint(historyWindow)
+func (o Options) config(route Route, h history.History) planner.Config {
+	var goal planner.Goal = o.checkpoint(h)
 	if o.SummaryOnly {
-		goal = planner.Reply{Cap: o.FinalTokens, Key: o.FinalKey, Window: cmp.Or(o.TargetWindow, historyWindow), Pins: o.PinTokens}
+		goal = planner.Reply{Cap: o.FinalTokens, Key: o.FinalKey, Window: cmp.Or(o.TargetWindow, h.Window), Pins: o.PinTokens}
 	}
 	return planner.Config{
 		Route:        route,

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/compactx/compactx/diag"
@@ -10,8 +11,8 @@ import (
 
 // The ceilings on what is tried for one job.
 const (
-	maxRetries  = 2
-	maxHalvings = 2
+	defaultRetries  = 2
+	defaultHalvings = 2
 	// A provider that answers is waited for longer than one that cannot be reached:
 	// about a minute, against some seconds.
 	maxWaits, maxWaitsUnserved = 4, 8
@@ -92,14 +93,15 @@ func (r *round) askPlainly(a answer, failure *diag.Error) {
 
 // askAgain gives a model another try, with more room if it was cut off, and then less to read.
 func (r *round) askAgain(t task, failure *diag.Error) {
-	if t.retries < maxRetries {
+	opts := r.compaction.draft.opts
+	if t.retries < cmp.Or(opts.Retries, defaultRetries) {
 		t.retries++
 		t.Insist = failure.Code == diag.NotASummary
 		r.retry(failure, t)
 		return
 	}
 	halves := r.planner.Halve(t.Job)
-	if t.halvings == maxHalvings || halves == nil {
+	if t.halvings >= cmp.Or(opts.Halvings, defaultHalvings) || halves == nil {
 		r.abandon(failure)
 		return
 	}

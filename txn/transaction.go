@@ -71,7 +71,7 @@ func (t *transaction) record(ctx context.Context, m marker.Marker, now fsm.Evide
 	if err != nil {
 		return err
 	}
-	o.reporter.report(ctx, Event{o.last, t.progress.done, t.progress.total})
+	o.reporter.report(ctx, Event{o.last, t.progress.done, t.progress.total}, t.bracket.Opened.Time)
 	return nil
 }
 
@@ -156,6 +156,7 @@ func (t *transaction) closeAfter(ctx context.Context, failure *diag.Error) error
 				return nil
 			}
 			outcome := &marker.Outcome{Code: failure.Code, Detail: failure.Detail, Totals: t.bracket.Totals(), Recovered: t.recovered}
+			outcome.MayHaveApplied = t.recovered && state == fsm.Committing && !t.discards()
 			err := t.step(ctx, marker.Marker{Event: fsm.Fail, Outcome: outcome})
 			if err == nil || t.owner.last.Seq == seq {
 				return err

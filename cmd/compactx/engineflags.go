@@ -59,10 +59,12 @@ func (f *engineFlags) registerLimits(cmd *cobra.Command) {
 	flags.IntVar(&f.opts.MaxCalls, "max-calls", 0, "a ceiling on calls, failed ones included (default: twice what the plan needs, and at least 16)")
 	flags.StringVar(&f.effort, "effort", "", "how hard the model should reason, in its provider's words (default: low, where it can be set)")
 	flags.IntVar(&f.opts.Concurrency, "concurrency", 0, "how many calls to make at once (default: 12)")
+	flags.IntVar(&f.opts.Retries, "retries", 0, "how often to ask again for a reply that is empty, cut off or no summary (default: 2)")
+	flags.IntVar(&f.opts.Halvings, "halvings", 0, "how often to halve a segment that still gets no summary (default: 2)")
 	flags.BoolVar(&f.opts.SendRepeats, "send-repeats", false, "send repeated lines of tool results in full, not as references")
 	flags.BoolVar(&f.opts.IgnoreCounts, "ignore-counts", false, "the provider's counts of input are wrong; input that it drops then goes unnoticed")
 	settings(flags, "context-window", "max-input-tokens", "max-output-tokens", "max-body-bytes", "summary-tokens",
-		"strategy", "effort", "max-calls", "concurrency", "send-repeats", "ignore-counts")
+		"strategy", "effort", "max-calls", "retries", "halvings", "concurrency", "send-repeats", "ignore-counts")
 	strategies := []string{string(txn.Tree), string(txn.Fold)}
 	_ = cmd.RegisterFlagCompletionFunc("strategy", cobra.FixedCompletions(strategies, cobra.ShellCompDirectiveNoFileComp))
 }
@@ -82,6 +84,11 @@ func (f *engineFlags) check(cmd *cobra.Command) error {
 	}
 	if f.opts.PinTokens == 0 && cmd.Flags().Changed("pin-tokens") {
 		f.opts.PinTokens = 1 // in which nothing fits
+	}
+	for name, count := range map[string]*int{"retries": &f.opts.Retries, "halvings": &f.opts.Halvings} {
+		if *count == 0 && cmd.Flags().Changed(name) {
+			*count = txn.Never
+		}
 	}
 	f.opts.KeepTokens = f.keepTokens
 	if f.keepTokens == 0 && cmd.Flags().Changed("keep-tokens") {

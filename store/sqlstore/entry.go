@@ -56,6 +56,9 @@ func (e entry) message() (history.Message, error) {
 
 // entries prepares messages for the log, with no place yet.
 func (s *Session) entries(k kind, messages ...history.Message) ([]entry, error) {
+	if err := (history.History{Format: s.format, Messages: messages}).Check(); err != nil {
+		return nil, err // the log only grows, so it could never be compacted again
+	}
 	var meter history.Meter
 	entries := make([]entry, len(messages))
 	for i, m := range messages {

@@ -24,6 +24,12 @@ func (db *DB) Acquire(ctx context.Context, source string) (txn.Lease, error) {
 	return lease{c}, nil
 }
 
+// Owned implements [marker.Owners].
+func (db *DB) Owned(ctx context.Context, source string) (bool, error) {
+	_, alive, err := db.holder(ctx, chainOf(source))
+	return alive, err
+}
+
 type lease struct{ *claim }
 
 func (l lease) Append(ctx context.Context, m marker.Marker) error {

@@ -10,7 +10,7 @@ func (s *Session) VisibleHistory(ctx context.Context) (bool, error) {
 }
 
 // SetVisibleHistory gives or withdraws the session's standing consent. Show
-// proof.Disclosure before giving it. A turn that has begun is not affected.
+// proof.PolicyDisclosure before giving it. A turn that has begun is not affected.
 func (s *Session) SetVisibleHistory(ctx context.Context, on bool) error {
 	return s.db.change(ctx, `UPDATE compactx_sessions SET visible_history = $1 WHERE key = $2`, on, s.key)
 }

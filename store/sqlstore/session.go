@@ -30,7 +30,8 @@ type Route = history.Route
 // SessionOptions say how a new session starts.
 type SessionOptions struct {
 	// Format is that of each message's Raw. It is nil for a session whose
-	// messages have only parts. It never changes.
+	// messages have only parts. Such a session takes the first format that it is
+	// opened with, and after that it never changes.
 	Format history.Format
 	Route  Route
 }
@@ -90,6 +91,12 @@ func (db *DB) session(ctx context.Context, name string, format history.Format) (
 	s.format = format
 	if format == nil {
 		s.format = formats.Named(stored)
+	}
+	if stored == "" && format != nil && format.Name() != "" {
+		if err := db.change(ctx, `UPDATE compactx_sessions SET format = $1 WHERE key = $2 AND format = ''`, format.Name(), s.key); err != nil {
+			return nil, err
+		}
+		return db.session(ctx, name, format) // another may have been first
 	}
 	if s.format == nil && stored != "" || s.format != nil && s.format.Name() != stored {
 		return nil, diag.New(diag.InvalidOption, "session %q has the format %q", name, stored).

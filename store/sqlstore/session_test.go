@@ -267,3 +267,21 @@ func TestConsentIsCopiedAtCreationAndAtAdmission(t *testing.T) {
 		}
 	})
 }
+
+func TestASessionTakesItsFirstFormatAndRefusesWhatItCouldNotCompact(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, name string) {
+		ctx, db := t.Context(), testdb.Open(t, name)
+		said := testdb.Must(openai.Format.Decode([]byte(`{"role":"user","content":"Hello."}`)))
+		if err := testdb.Must(db.Session(ctx, "s", sqlstore.SessionOptions{})).Append(ctx, said); diag.CodeOf(err) != diag.MessageIncomplete {
+			t.Errorf("Raw with no format: %v", err)
+		}
+		testdb.Must(db.Session(ctx, "s", sqlstore.SessionOptions{Format: openai.Format}))
+		s := testdb.Must(db.OpenSession(ctx, "s"))
+		if err := s.Append(ctx, history.Message{Role: history.User, Raw: said.Raw}); diag.CodeOf(err) != diag.MessageIncomplete {
+			t.Errorf("Raw with no parts: %v", err)
+		}
+		if err := s.Append(ctx, said); err != nil {
+			t.Error(err)
+		}
+	})
+}

@@ -43,6 +43,7 @@ type Checkpoint struct {
 	Window int // the default is the summariser's
 	Keep   int // below 0, nothing is kept
 	Pins   int
+	Last   int // so many messages, and not tokens, are kept whatever their size
 
 	WayBack checkpoint.WayBack
 }
@@ -71,6 +72,10 @@ func (g Checkpoint) target(m *material, provider *Calibration) target {
 		ratio = provider.ratio
 	}
 	l := g.divide(m.head.Tokens, ratio, provider)
+	if held := m.tokensFrom(m.count() - g.Last); held > l.maxTail {
+		l = g.divide(m.head.Tokens+held, ratio, provider)
+		l.keep, l.maxTail = held, held
+	}
 	l.material, l.mediaRoom, l.byRule = m, guard.Unlimited, provider.route.Promptless
 
 	bodyLimit := provider.limits.Ceiling(0).Bytes
@@ -142,7 +147,8 @@ func (l layout) tailStart(keep int) int {
 	start := l.count()
 	for _, unit := range slices.Backward(l.units) {
 		keepable := !unit.Flawed && unit.Start >= l.history.KeepFrom
-		if !unit.Open && (!keepable || l.tokensFrom(unit.Start) > keep || l.mediaFrom(unit.Start) > l.mediaRoom) {
+		wanted := unit.End > l.count()-l.goal.Last || l.tokensFrom(unit.Start) <= keep && l.mediaFrom(unit.Start) <= l.mediaRoom
+		if !unit.Open && (!keepable || !wanted) {
 			break
 		}
 		start = unit.Start
