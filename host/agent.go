@@ -18,11 +18,11 @@ type Agent struct {
 	// history names another model, or the policy a summariser.
 	Summarizer txn.Summarizer
 	// Proof covers all that is spent for the agent, in the background too.
-	// Nil is never revoked.
+	// Once a history has had one, it is never compacted with nil.
 	Proof *proof.Proof
 	// VisibleHistory reads the standing consent to leave encrypted reasoning out
-	// of summaries. Show [proof.Disclosure] before it is given. Nil, or an
-	// error, means that there is none. It starts as the source's, in a [Consenter].
+	// of summaries and requests. Show [proof.PolicyDisclosure] before it is given.
+	// Nil, or an error, means that there is none. It starts as the source's, in a [Consenter].
 	VisibleHistory func(context.Context) (bool, error)
 
 	host   *Host
@@ -67,9 +67,9 @@ func (o *operation) onDemand(ctx context.Context, demand Demand, progress func(t
 			return err
 		}
 		visibleOnly = visibleOnly || o.consents(ctx)
-		opts := v.options()
+		opts := v.options(pressure)
 		opts.Focus, opts.Observer = cmp.Or(demand.Focus, opts.Focus), task.Both(opts.Observer, progress)
-		result, err = o.transact(ctx, o.source, v.summarizer, opts, visibleOnly)
+		result, err = o.transact(ctx, o.source, v, opts, visibleOnly)
 		return err
 	}
 	err = diag.Survive(func() error {

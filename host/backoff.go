@@ -39,17 +39,18 @@ type backoff struct {
 	failure    *diag.Error // nil if there was no more to gain
 	conditions conditions
 	size       guard.Size
+	crowded    bool      // by unread messages, which can be summarised once they are read
 	until      time.Time // zero unless the failure may pass
 }
 
 // backOff remembers that the history is still too large, after the given failure if any.
 func (o *operation) backOff(v view, why cause, visibleOnly bool, failure *diag.Error) {
-	s := backoff{failure: failure, conditions: v.conditions(visibleOnly), size: v.size}
+	s := backoff{failure: failure, conditions: v.conditions(visibleOnly), size: v.size, crowded: v.crowded()}
 	switch code := codeOf(failure); {
 	case needsConsent(code) || code == diag.ReasoningUnknown:
 		why = anyCause
 	case code == "" || inherent(code):
-	case code == diag.Busy || code == diag.CommitUnknown || code.Class() == diag.ClassCancelled:
+	case code == diag.Busy || code == diag.CommitUnknown || needsProof(code) || code.Class() == diag.ClassCancelled:
 		return // while the cause lasts, another try makes no call
 	case why == overflow:
 		return // the caller has the error, and decides whether to go on
@@ -63,14 +64,14 @@ func (o *operation) backOff(v view, why cause, visibleOnly bool, failure *diag.E
 
 // backingOff reports whether a compaction would only fail again, and with what failure.
 func (o *operation) backingOff(v view, why cause, visibleOnly bool) (*diag.Error, bool) {
-	now := v.conditions(visibleOnly)
+	now, crowded := v.conditions(visibleOnly), v.crowded()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, key := range []cause{anyCause, why} {
 		s, ok := o.backoffs[key]
 		shrunk := !s.size.Within(v.size.Plus(v.step()))
 		// No growth takes away the content that a summariser cannot read.
-		grown := key != anyCause && !v.size.Within(s.size.Plus(v.step()))
+		grown := key != anyCause && (!v.size.Within(s.size.Plus(v.step())) || s.crowded && !crowded)
 		if ok && s.conditions == now && !shrunk && !grown && (s.until.IsZero() || time.Now().Before(s.until)) {
 			return s.failure, true
 		}

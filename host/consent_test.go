@@ -10,6 +10,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/history/anthropic"
 	"github.com/compactx/compactx/history/responses"
 	"github.com/compactx/compactx/host"
 	"github.com/compactx/compactx/txn"
@@ -152,5 +153,62 @@ func TestConsentLiftsNoLimitAndChangesNoEstimate(t *testing.T) {
 	unfiltered := r.source.History().Tokens()
 	if result := must(r.Compact(t.Context(), host.Demand{VisibleHistory: true})); result.TokensBefore != unfiltered {
 		t.Errorf("it was measured at %d tokens, want %d", result.TokensBefore, unfiltered)
+	}
+}
+
+func TestThePolicyCoversLaterTurns(t *testing.T) {
+	r := newRig(t, host.Config{}, 0)
+	h := history.History{Format: responses.Format}
+	for _, raw := range []string{
+		`{"role":"user","content":"List the files."}`,
+		`{"type":"reasoning","id":"rs_1","summary":[{"type":"summary_text","text":"a hidden note"}],"encrypted_content":"gAAAA"}`,
+		`{"type":"function_call","id":"fc_1","call_id":"c1","name":"ls","arguments":"{}"}`,
+		`{"type":"function_call_output","call_id":"c1","output":"go.mod"}`,
+		`{"type":"message","id":"msg_2","role":"assistant","content":"One file."}`,
+	} {
+		h.Messages = append(h.Messages, must(h.Format.Decode([]byte(raw))))
+	}
+	r.source.Set(h)
+	sent := func() (raws string) {
+		for _, m := range r.before().History.Messages {
+			raws += string(m.Raw) + "\n"
+		}
+		return raws
+	}
+	whole := sent()
+	if r.VisibleHistory = policy(true, diag.JournalFailed); sent() != whole || !strings.Contains(whole, "gAAAA") {
+		t.Fatalf("with no consent, this was sent:\n%s", sent())
+	}
+
+	r.VisibleHistory = policy(true, nil)
+	const want = `{"role":"user","content":"List the files."}
+{"type":"function_call","call_id":"c1","name":"ls","arguments":"{}"}
+{"type":"function_call_output","call_id":"c1","output":"go.mod"}
+{"type":"message","id":"msg_2","role":"assistant","content":"One file."}
+`
+	if got := sent(); got != want || r.before().ReasoningOmitted != 1 {
+		t.Errorf("under the policy, this was sent:\n%s", got)
+	}
+	if r.VisibleHistory = nil; sent() != whole {
+		t.Error("the source lost its reasoning")
+	}
+}
+
+func TestAPolicyThatCannotCoverATurnSaysSo(t *testing.T) {
+	for code, h := range map[diag.Code]history.History{
+		diag.ConsentUnsupported: {Format: anthropic.Format, Messages: []history.Message{
+			must(anthropic.Format.Decode([]byte(`{"role":"assistant","content":[{"type":"redacted_thinking","data":"AAAA"}]}`))),
+		}},
+		diag.ReasoningUnknown: {Format: responses.Format, Messages: []history.Message{
+			must(responses.Format.Decode([]byte(`{"type":"reasoning","status":"incomplete","summary":[],"encrypted_content":"gAAAA"}`))),
+		}},
+	} {
+		r := newRig(t, host.Config{}, 0)
+		r.source.Set(h)
+		r.VisibleHistory = policy(true, nil)
+		request := r.before()
+		if wantCode(t, request.Failure, code); len(request.History.Messages) != 1 {
+			t.Errorf("%s: the reasoning was left out", code)
+		}
 	}
 }

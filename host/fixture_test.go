@@ -49,11 +49,12 @@ func wantCode(t *testing.T, err error, want diag.Code) {
 
 // A model is a summariser that records what it is asked. It never overflows.
 type model struct {
-	name   string
-	window int
-	format string
-	delay  time.Duration
-	deaf   bool // it ignores cancellation
+	name    string
+	window  int
+	format  string
+	account string
+	delay   time.Duration
+	deaf    bool // it ignores cancellation
 	// script may change the reply, or return an error instead.
 	script func(txn.Request, *txn.Reply) error
 
@@ -62,7 +63,7 @@ type model struct {
 }
 
 func (m *model) Route() txn.Route {
-	return txn.Route{Provider: "fake", Model: cmp.Or(m.name, "own"), Format: m.format, Limits: guard.Limits{Window: cmp.Or(m.window, window)}}
+	return txn.Route{Provider: "fake", Model: cmp.Or(m.name, "own"), Account: m.account, Format: m.format, Limits: guard.Limits{Window: cmp.Or(m.window, window)}}
 }
 
 func (m *model) Summarize(ctx context.Context, req txn.Request) (txn.Reply, error) {

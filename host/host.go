@@ -33,6 +33,14 @@ type Config struct {
 	// request, so it should keep what it makes. Nil serves one model only.
 	Resolve func(ctx context.Context, src txn.Source, model string) (txn.Summarizer, error)
 
+	// Account returns the account that is selected now for the history of src.
+	// It is called before every request, and again if a proof is revoked under
+	// an automatic compaction, which then goes on under the new one.
+	Account func(ctx context.Context, src txn.Source) (Account, error)
+	// RequireProof refuses to compact any history with no proof. Without it,
+	// only a history that has had a proof needs one.
+	RequireProof bool
+
 	// Policy applies to each model that has none of its own in Models.
 	Policy Policy
 	Models map[string]Policy
@@ -40,6 +48,9 @@ type Config struct {
 	// Logger gets the engine's lines and the triggers'. None holds history
 	// text. Nil logs nothing.
 	Logger *slog.Logger
+	// OnPressure is told once each time that a history passes its threshold,
+	// before any compaction, on the goroutine of [Agent.BeforeRequest].
+	OnPressure func(context.Context, Fill)
 	// Middleware wraps every transaction, as package telemetry does.
 	Middleware func(CompactFunc) CompactFunc
 }

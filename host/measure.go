@@ -1,8 +1,6 @@
 package host
 
 import (
-	"slices"
-
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 )
@@ -71,18 +69,4 @@ func bytesOf(m history.Message) int {
 func tailTokens(messages []history.Message) int {
 	tokens := weigh(new(history.Meter), messages).Tokens
 	return tokens + tokens/8 + len(messages)*history.MessageTokens
-}
-
-// unread returns where the units start that hold what came after the model's last reply.
-func unread(h history.History) int {
-	first := len(h.Messages)
-	for first > 0 && h.Messages[first-1].Role != history.Assistant {
-		first--
-	}
-	for _, unit := range slices.Backward(h.Units()) {
-		if unit.End <= first {
-			return unit.End
-		}
-	}
-	return 0
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/host/internal/task"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/proof"
@@ -68,6 +69,11 @@ func (a Agent) notice(ctx context.Context) Notice {
 		}
 	}
 	running := last.Plan != nil
+	if running {
+		if outcome, abandoned := a.abandoned(ctx, opened); abandoned {
+			running, last.Outcome = false, &outcome
+		}
+	}
 
 	switch f := a.lastFailure(); {
 	case f != nil && f.operation == last.Txn && (running || last.Outcome.Code != ""),
@@ -85,12 +91,32 @@ func (a Agent) notice(ctx context.Context) Notice {
 		}
 	}
 	switch n.Status = Status(task.StatusAfter(n.Code)); {
-	case n.Code == diag.CommitUnknown:
+	case n.Code == diag.CommitUnknown, n.Operation == last.Txn && last.Outcome != nil && last.Outcome.MayHaveApplied:
 		n.Status = Unavailable
 	case needsConsent(n.Code) && !n.VisibleHistory:
 		n.Status, n.Hint = Blocked, consentHint
 	}
 	return n
+}
+
+// abandoned reports whether the owner of an open transaction is gone, and how
+// the transaction stands until it is recovered.
+func (a Agent) abandoned(ctx context.Context, opened marker.Marker) (marker.Outcome, bool) {
+	journal := a.host.config.Journal
+	if owner, _ := marker.OwnerOf(ctx, journal, opened); owner != marker.OwnerGone {
+		return marker.Outcome{}, false
+	}
+	last, _ := marker.Collect(ctx, journal, marker.Query{Txn: opened.Txn, Last: 1})
+	switch {
+	case len(last) == 0 || last[0].State.Closed():
+		return marker.Outcome{}, false // the next read has its end
+	case last[0].State != fsm.Committing:
+		return marker.Outcome{Code: diag.Interrupted}, true
+	}
+	if now, err := a.source.Snapshot(ctx); err == nil && now.History.Holds(last[0].Decision.Replacement) {
+		return marker.Outcome{}, true
+	}
+	return marker.Outcome{Code: diag.CommitUnknown}, true
 }
 
 func (a Agent) lastFailure() *failure {

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/internal/runner"
 	"github.com/compactx/compactx/txn"
 )
@@ -50,11 +51,16 @@ func (o *operation) consents(ctx context.Context) bool {
 	return on && err == nil
 }
 
-// transact runs one transaction for the agent, under its proof.
-func (o *operation) transact(ctx context.Context, src txn.Source, s txn.Summarizer, opts txn.Options, visibleOnly bool) (txn.Result, error) {
+// transact runs one transaction for the agent, on the summariser and under the proof of v.
+func (o *operation) transact(ctx context.Context, src txn.Source, v view, opts txn.Options, visibleOnly bool) (txn.Result, error) {
+	if v.proof == nil {
+		if err := o.allowUnproven(ctx); err != nil {
+			return txn.Result{State: fsm.ClosedFailed, Code: diag.CodeOf(err)}, err
+		}
+	}
 	config := o.host.config
-	opts.Proof, opts.Logger, opts.Pacer = o.Proof, cmp.Or(opts.Logger, config.Logger), cmp.Or(opts.Pacer, &o.host.pacer)
-	return runner.Runner{Journal: config.Journal, Summarizer: s, Middleware: config.Middleware, VisibleHistory: visibleOnly}.Compact(ctx, src, opts)
+	opts.Proof, opts.Logger, opts.Pacer = v.proof, cmp.Or(opts.Logger, config.Logger), cmp.Or(opts.Pacer, &o.host.pacer)
+	return runner.Runner{Journal: config.Journal, Summarizer: v.summarizer, Middleware: config.Middleware, VisibleHistory: visibleOnly}.Compact(ctx, src, opts)
 }
 
 func (o *operation) warn(ctx context.Context, message string, args ...any) {

@@ -84,7 +84,10 @@ func (o *operation) refusedRequest(v view, refusal *txn.CallError) (sent, int, r
 // reduce makes a refused history smaller, or says why it cannot.
 func (o *operation) reduce(ctx context.Context, before view, refused error) (view, error) {
 	visibleOnly := o.consents(ctx)
-	if failure, held := o.backingOff(before, overflow, visibleOnly); held {
+	if err := before.checkQuestion(overflow); err != nil {
+		return before, o.conclude(txn.Result{}, err, visibleOnly)
+	}
+	if failure, waiting := o.backingOff(before, overflow, visibleOnly); waiting {
 		return before, failure
 	}
 	v, err := o.prune(ctx, before)
@@ -97,8 +100,10 @@ func (o *operation) reduce(ctx context.Context, before view, refused error) (vie
 		return v, nil
 	}
 	result, failure := o.compact(ctx, v, overflow, visibleOnly)
-	if failure == nil && (result.Committed() || pruned) {
-		return o.look(ctx)
+	if failure == nil {
+		if now, err := o.look(ctx); err != nil || result.Committed() || pruned || now.reducedFrom(v) {
+			return now, err
+		}
 	}
 	failure = cmp.Or(failure, diag.Wrap(refused, diag.NothingToCompact, "about %d tokens, %d of them in the head", v.size.Tokens, v.head.Tokens))
 	o.backOff(v, overflow, visibleOnly, failure)

@@ -30,8 +30,8 @@ type Policy struct {
 	// 0 means 0.85. What is left must hold the reply, and errors of estimate.
 	Threshold float64
 	// Retention is the share of the window that is kept verbatim. 0 means 0.16.
-	// More is kept, if there is room, of what the model has yet to read.
-	// Options.KeepTokens wins over both.
+	// Options.KeepTokens wins over it. What the model has yet to read is kept
+	// beyond either, whenever the request can fit with it.
 	Retention float64
 	// MaxBodyBytes is the size above which a history is compacted whatever its
 	// tokens. 0 means 4,000,000, as relays refuse what models would take.
@@ -52,7 +52,7 @@ type Policy struct {
 	// Summarizer, if set, writes the summaries instead of the conversation's own model.
 	Summarizer txn.Summarizer
 	// Options are passed to the engine. The host sets TargetWindow, UsePrepared,
-	// Proof and Consent for each compaction, so they must be zero here.
+	// KeepLast, Trigger, Proof and Consent for each compaction, so they must be zero here.
 	Options txn.Options
 }
 
@@ -65,7 +65,7 @@ func (p Policy) validate() error {
 		return diag.New(diag.InvalidOption, "a size or count is negative")
 	case p.PruneBytes != 0 && p.PruneBytes < minPruneBytes:
 		return diag.New(diag.InvalidOption, "PruneBytes is at least %d", minPruneBytes)
-	case o.TargetWindow != 0 || o.UsePrepared || o.Proof != nil || o.Consent != nil:
+	case o.TargetWindow != 0 || o.UsePrepared || o.KeepLast != nil || o.Trigger != "" || o.Proof != nil || o.Consent != nil:
 		return diag.New(diag.InvalidOption, "a policy's Options set what belongs to one compaction").
 			WithHint("Use Policy.Window, Policy.Prepare, Agent.Proof or Agent.VisibleHistory.")
 	case o.SummaryOnly:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/host/internal/task"
+	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -79,14 +80,14 @@ func (o *operation) prepare(ctx context.Context, v view) (view, error) {
 	if err != nil {
 		return v, err
 	}
-	lead := min(max(int(leadShare*float64(v.target())), v.retained()), int(tailShare*float64(engine.TailRoom(v.head.Tokens, v.options()))))
+	lead := min(max(int(leadShare*float64(v.target())), v.retained()), int(tailShare*float64(engine.TailRoom(v.head.Tokens, v.sized()))))
 	from := v.trigger().Tokens - lead
 	if o.preparing(v) != nil || v.size.Tokens <= from || !o.tryGate() {
 		return v, nil
 	}
 	defer o.leaveGate()
 	visibleOnly := o.consents(ctx)
-	if _, held := o.backingOff(v, anyCause, visibleOnly); held || o.prepared(v, visibleOnly) || !o.mayPrepare() {
+	if _, waiting := o.backingOff(v, anyCause, visibleOnly); waiting || o.prepared(v, visibleOnly) || !o.mayPrepare() {
 		return v, nil
 	}
 	if v, err = o.prune(ctx, v); err != nil || v.size.Tokens+v.step().Tokens <= from {
@@ -106,6 +107,7 @@ func (o *operation) mayPrepare() bool {
 func (o *operation) launch(ctx context.Context, v view, visibleOnly bool) error {
 	settled := unread(v.History)
 	opts := v.automatic(pressure)
+	opts.Trigger = marker.TriggerPreparation
 	opts.KeepTokens = cmp.Or(max(tailTokens(v.Messages[settled:]), v.retained()-(v.trigger().Tokens-v.size.Tokens)), txn.KeepNothing)
 
 	ctx, t, err := o.host.tasks.Detach(ctx, o.source.ID())
@@ -128,7 +130,7 @@ func (o *operation) launch(ctx context.Context, v view, visibleOnly bool) error 
 func (o *operation) summariseAhead(ctx context.Context, t *task.Task, v view, opts txn.Options, visibleOnly bool) {
 	var result txn.Result
 	err := diag.Survive(func() (err error) {
-		result, err = o.transact(ctx, txn.Preview(txn.NewSlice(t.Name, v.History)), v.summarizer, opts, visibleOnly)
+		result, err = o.transact(ctx, txn.Preview(txn.NewSlice(t.Name, v.History)), v, opts, visibleOnly)
 		return err
 	})
 	code := diag.CodeOf(err)
@@ -141,8 +143,8 @@ func (o *operation) summariseAhead(ctx context.Context, t *task.Task, v view, op
 	if p.task == t {
 		p.ready = result.Committed()
 	}
-	// One that was found in the journal, or is in another replica's hands, cost nothing.
-	if free := result.Calls == 0 && result.Committed() || code == diag.Busy; !free && p.after == v.checkpoint {
+	// One that was found in the journal, is in another replica's hands or had no proof cost nothing.
+	if free := result.Calls == 0 && result.Committed() || code == diag.Busy || code == diag.ProofRequired; !free && p.after == v.checkpoint {
 		p.paid++
 	}
 }

@@ -114,8 +114,25 @@ func (w *world) Append(t *rapid.T) {
 	w.Request(t)
 }
 
+// request reports false if the last question cannot fit, which is the one error allowed.
+func (w *world) request(t *rapid.T) (host.Request, bool) {
+	request, err := w.agent(w.host).BeforeRequest(w.ctx)
+	if err != nil && diag.CodeOf(err) != diag.QuestionTooLarge {
+		t.Fatal(err)
+	}
+	return request, err == nil
+}
+
 func (w *world) Request(t *rapid.T) {
-	request := must(w.agent(w.host).BeforeRequest(w.ctx))
+	request, sendable := w.request(t)
+	if !sendable {
+		return
+	}
+	if h := request.History; w.job == nil && request.Unseen == 0 && request.ReasoningOmitted == 0 && len(w.log) > 0 {
+		if last := w.log[len(w.log)-1]; request.Compaction.Committed() && last.Role != history.Assistant && len(h.Messages) == 1 {
+			t.Fatal("the last message was summarised unread, and the request does not say so")
+		}
+	}
 	if ran := request.Compaction.ID != uuid.Nil; ran && w.config.Policy.Manual {
 		t.Fatal("a manual policy compacted by itself")
 	}
@@ -128,7 +145,7 @@ func (w *world) Request(t *rapid.T) {
 	if w.job != nil {
 		return
 	}
-	if again := must(w.agent(w.host).BeforeRequest(w.ctx)); again.Compaction.Calls > 0 {
+	if again, _ := w.request(t); again.Compaction.Calls > 0 {
 		t.Fatalf("the same history was paid for again: %+v after %+v", again.Compaction, request.Compaction)
 	}
 }
@@ -136,8 +153,9 @@ func (w *world) Request(t *rapid.T) {
 func (w *world) Overflow(t *rapid.T) {
 	agent := w.agent(w.host)
 	for retries := 0; ; retries++ {
-		refused, _ := must(agent.BeforeRequest(w.ctx)).History.Checkpoint()
-		if agent.AfterError(w.ctx, diag.ContextOverflow) != nil {
+		request, sendable := w.request(t)
+		refused, _ := request.History.Checkpoint()
+		if !sendable || agent.AfterError(w.ctx, diag.ContextOverflow) != nil {
 			break
 		}
 		if now, _ := w.history().Checkpoint(); now == refused || retries >= 2 && w.job == nil {

@@ -1,6 +1,9 @@
 package host
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // maxSessions is how many histories are remembered, beside those at work.
 const maxSessions = 4096
@@ -11,14 +14,17 @@ type session struct {
 
 	// gate is a mutex that a context can interrupt. The one compaction of this
 	// history that may run in this process holds it. The journal's lease excludes
-	// others too, but cannot be waited for.
+	// others too, but can only be polled.
 	gate chan struct{}
+
+	proven, provenInLedger atomic.Bool // the history has had a proof
 
 	mu           sync.Mutex
 	gauge        gauge
 	limits       realLimits
 	sent         sent
 	retries      int  // of the request that was sent last
+	unseen       int  // messages summarised unread, of which no request has told
 	warned       bool // of the pressure that the history is under
 	headReported bool
 	backoffs     map[cause]backoff

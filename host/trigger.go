@@ -1,7 +1,9 @@
 package host
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -18,11 +20,18 @@ type Request struct {
 	// model is thought to take. Window is 0 if a Manual policy needs none.
 	Tokens, Window int
 
-	// Compaction describes the one that was run for this request, if any.
+	// Compaction describes the one that was run or recovered for this request, if any.
 	Compaction txn.Result
 	// Failure is why it failed. History is as it was, and may well still fit:
 	// if it does not, [Agent.AfterError] tries again or says why it cannot.
+	// It also says why the visible-history policy could not be applied to History.
 	Failure *diag.Error
+	// Unseen counts messages that were summarised, since the last request, before
+	// the model had read them. It is 0 unless no request could fit with them.
+	Unseen int
+	// ReasoningOmitted counts the messages whose encrypted reasoning the
+	// visible-history policy left out of History. The source still has it.
+	ReasoningOmitted int
 }
 
 // A sent is what is remembered of the last request.
@@ -43,8 +52,11 @@ func (o *operation) noteRequest(v view, pending bool) {
 // BeforeRequest returns the history to send to the model. It compacts first if
 // the history is above the policy's threshold, on the caller's goroutine.
 //
-// An error means that there is nothing to send. A compaction that fails is not
-// an error, and is not tried again until that could end differently.
+// It waits for a compaction that is under way, on any replica.
+//
+// An error means that there is nothing to send, as with [diag.QuestionTooLarge].
+// A compaction that fails is not an error, and is not tried again until that
+// could end differently.
 func (a Agent) BeforeRequest(ctx context.Context) (Request, error) {
 	ctx, t, err := a.host.tasks.Begin(ctx, a.source.ID())
 	if err != nil {
@@ -52,6 +64,7 @@ func (a Agent) BeforeRequest(ctx context.Context) (Request, error) {
 	}
 	defer t.End()
 	o := a.operation()
+	r := Request{Compaction: o.recover(ctx)}
 	v, err := o.look(ctx)
 	if err != nil {
 		return Request{}, err
@@ -59,7 +72,6 @@ func (a Agent) BeforeRequest(ctx context.Context) (Request, error) {
 	o.noteProgress(v)
 	o.notePressure(ctx, v)
 
-	var r Request
 	switch {
 	case v.policy.Manual:
 	case !v.windowKnown():
@@ -72,23 +84,24 @@ func (a Agent) BeforeRequest(ctx context.Context) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	r.History, r.Tokens = v.History, v.size.Tokens
-	if v.windowKnown() {
-		r.Window = v.room.Tokens
-	}
+	r.History, r.Tokens, r.Window = v.History, v.size.Tokens, o.fill(v).Window
+	o.omitReasoning(ctx, &r)
 	o.noteRequest(v, true)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	r.Unseen, o.unseen = o.unseen, 0
 	return r, nil
 }
 
-// notePressure warns once each time that the history passes the trigger.
-func (o *operation) notePressure(ctx context.Context, v view) {
-	o.mu.Lock()
-	warned := o.warned
-	o.warned, o.headReported = v.pressed(), o.headReported && v.pressed()
-	o.mu.Unlock()
-	if v.pressed() && !warned {
-		o.warn(ctx, "context under pressure", "tokens", v.size.Tokens, "window", v.room.Tokens, "bytes", v.size.Bytes)
+// omitReasoning applies the visible-history policy to a request. Reasoning that
+// cannot be left out is sent, and the request says why.
+func (o *operation) omitReasoning(ctx context.Context, r *Request) {
+	sealed := slices.ContainsFunc(r.History.Messages, func(m history.Message) bool { return m.Has(history.SealedReasoning) })
+	if !sealed || !o.consents(ctx) {
+		return
 	}
+	visible, omitted, err := r.History.Visible()
+	r.History, r.ReasoningOmitted, r.Failure = visible, omitted, cmp.Or(r.Failure, diag.Of(err))
 }
 
 // relieve brings a history below the trigger if it can, says in r how that
@@ -99,12 +112,15 @@ func (o *operation) relieve(ctx context.Context, r *Request) (view, error) {
 		return v, err
 	}
 	defer o.leaveGate()
-	if tooLarge, failure := o.checkHead(ctx, v); tooLarge || !v.pressed() {
+	if tooLarge, failure := o.checkHead(ctx, v); tooLarge || !v.pressed() || v.bestAsItIs() {
 		r.Failure = failure
 		return v, nil
 	}
 	visibleOnly := o.consents(ctx)
-	if _, held := o.backingOff(v, pressure, visibleOnly); held {
+	if err := v.checkQuestion(pressure); err != nil {
+		return v, o.conclude(txn.Result{}, err, visibleOnly)
+	}
+	if _, waiting := o.backingOff(v, pressure, visibleOnly); waiting {
 		return v, nil
 	}
 	if !o.prepared(v, visibleOnly) { // pruning would spoil the summary
@@ -115,6 +131,9 @@ func (o *operation) relieve(ctx context.Context, r *Request) (view, error) {
 	r.Compaction, r.Failure = o.compact(ctx, v, pressure, visibleOnly)
 	if ctx.Err() != nil {
 		return v, diag.Stopped(ctx)
+	}
+	if codeOf(r.Failure) == diag.QuestionTooLarge { // one that came during a wait
+		return v, r.Failure
 	}
 	if v, err = o.look(ctx); err == nil && v.pressed() {
 		o.backOff(v, pressure, visibleOnly, r.Failure)
@@ -133,9 +152,14 @@ func (o *operation) lockAndLook(ctx context.Context) (v view, err error) {
 			return err
 		}
 		if t := o.preparing(v); t != nil {
-			if err = t.Wait(ctx); err == nil {
-				v, err = o.look(ctx)
-			}
+			err = t.Wait(ctx)
+		} else if id := txn.PreviewID(o.source.ID()); v.policy.Prepare && o.leftOpen(ctx, id) {
+			err = o.awaitOwner(ctx, id)
+		} else {
+			return nil
+		}
+		if err == nil {
+			v, err = o.look(ctx)
 		}
 		return err
 	})
@@ -160,10 +184,4 @@ func (o *operation) checkHead(ctx context.Context, v view) (tooLarge bool, failu
 	return true, o.conclude(txn.Result{}, diag.New(diag.HeadTooLarge, "they take %d tokens and %d bytes, and the trigger is at %d and %d",
 		v.head.Tokens, v.head.Bytes, v.trigger().Tokens, v.trigger().Bytes).
 		WithHint("Shorten the system prompt, declare fewer tools, or use a model with a larger window."), false)
-}
-
-// compact runs a compaction that nobody asked for.
-func (o *operation) compact(ctx context.Context, v view, why cause, visibleOnly bool) (txn.Result, *diag.Error) {
-	result, err := o.transact(ctx, o.source, v.summarizer, v.automatic(why), visibleOnly)
-	return result, o.conclude(result, err, visibleOnly)
 }

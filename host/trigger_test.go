@@ -301,3 +301,29 @@ func BenchmarkBeforeRequest(b *testing.B) {
 		must(agent.BeforeRequest(b.Context()))
 	}
 }
+
+func TestTheLogSaysWhyAndHowLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		r := newRig(t, host.Config{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))}, 9000)
+		r.model.delay = slow
+		r.before()
+		r.grow(5000)
+		check(r.AfterError(t.Context(), diag.ContextOverflow))
+		for _, want := range []string{"ratio=0.9", "trigger=tokens", "trigger=overflow", "window=10000", "planned_calls=", "summary_bytes=", "total_millis=2"} {
+			if !strings.Contains(log.String(), want) {
+				t.Errorf("no %s in:\n%s", want, &log)
+			}
+		}
+	})
+}
+
+func TestRetriesAndHalvingsCanBeSet(t *testing.T) {
+	for retries, calls := range map[int]int{txn.Never: 1, 0: 3, 4: 5} {
+		r := newRig(t, host.Config{Policy: host.Policy{Options: txn.Options{Retries: retries, Halvings: txn.Never}}}, 3000)
+		r.model.script = func(_ txn.Request, reply *txn.Reply) error { reply.Text = ""; return nil }
+		_, err := r.Compact(t.Context(), host.Demand{})
+		wantCode(t, err, diag.SummaryEmpty)
+		r.wantCalls(calls)
+	}
+}

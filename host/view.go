@@ -9,6 +9,8 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/proof"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -26,6 +28,7 @@ type view struct {
 	model      string // that the conversation runs on, if that is known
 	policy     Policy
 	summarizer txn.Summarizer
+	proof      *proof.Proof
 	ownModel   bool // the summariser is on the model and the account that the conversation is
 	// stated is the window as configured, and room what the provider has shown
 	// that it takes. Their tokens are guard.Unlimited if nobody knows.
@@ -37,6 +40,9 @@ func (o *operation) look(ctx context.Context) (view, error) {
 	snapshot, err := o.source.Snapshot(ctx)
 	if err != nil {
 		return view{}, diag.Or(err, diag.SourceUnreadable)
+	}
+	if err := snapshot.History.Check(); err != nil {
+		return view{}, err
 	}
 	v := view{History: snapshot.History}
 	v.checkpoint, _ = v.Checkpoint()
@@ -56,8 +62,13 @@ func (o *operation) look(ctx context.Context) (view, error) {
 // route chooses the summariser: the policy's, else one on the model that the
 // history has committed to, else the agent's. The window is always that of the
 // conversation's own model.
-func (o *operation) route(ctx context.Context, v *view) (err error) {
-	own := o.Summarizer
+func (o *operation) route(ctx context.Context, v *view) error {
+	account, err := o.account(ctx)
+	if err != nil {
+		return err
+	}
+	own := account.Summarizer
+	v.proof = account.Proof
 	if v.model = v.Model; v.model == "" && own != nil {
 		v.model = own.Route().Model
 	}
@@ -98,6 +109,11 @@ func (v view) trigger() guard.Size {
 
 func (v view) pressed() bool { return !v.size.Within(v.trigger()) }
 
+// reducedFrom reports whether a compaction has made v of an earlier view.
+func (v view) reducedFrom(earlier view) bool {
+	return v.checkpoint != earlier.checkpoint && (v.size.Tokens < earlier.size.Tokens || v.size.Bytes < earlier.size.Bytes)
+}
+
 // step returns the least change that matters.
 func (v view) step() guard.Size {
 	return guard.Size{Tokens: v.share(stepShare), Bytes: int(float64(v.room.Bytes) * stepShare)}
@@ -114,8 +130,8 @@ func (v view) retained() int {
 	return cmp.Or(v.policy.Options.KeepTokens, v.share(cmp.Or(v.policy.Retention, defaultRetention)))
 }
 
-// options returns the engine's options for a compaction on demand.
-func (v view) options() txn.Options {
+// sized returns the policy's options, for the window of v.
+func (v view) sized() txn.Options {
 	opts := v.policy.Options
 	if v.windowKnown() {
 		opts.TargetWindow, opts.KeepTokens = v.target(), v.retained()
@@ -123,32 +139,49 @@ func (v view) options() txn.Options {
 	return opts
 }
 
+// options returns the engine's options for any compaction.
+func (v view) options(why cause) txn.Options {
+	opts, room := v.sized(), v.unreadRoom(why)
+	if !v.windowKnown() {
+		return opts
+	}
+	// The engine takes its own snapshot, which may be a later one than v.
+	opts.KeepLast = func(h history.History) int { return len(held(h, room)) }
+	if v.head.Tokens+tailTokens(held(v.History, room))+leastCheckpoint > opts.TargetWindow {
+		opts.TargetWindow = v.room.Tokens // a low threshold gives way
+	}
+	return opts
+}
+
 // automatic returns the engine's options for a compaction that nobody asked for.
 func (v view) automatic(why cause) txn.Options {
-	opts := v.options()
+	opts := v.options(why)
+	opts.Trigger = v.triggerOf(why)
 	opts.WarmCache = opts.WarmCache || v.ownModel // the conversation is in full flow
 	if v.policy.SingleCall {
 		opts.Segmentation = txn.SegmentNever
-	}
-	unseen := tailTokens(v.Messages[unread(v.History):])
-	if v.policy.Options.KeepTokens == 0 {
-		opts.KeepTokens = max(opts.KeepTokens, unseen)
 	}
 	if v.size.Bytes <= v.room.Bytes {
 		opts.UsePrepared = v.policy.Prepare
 		return opts
 	}
 
-	// Images are few tokens and many bytes. What the model has yet to see goes
-	// only once the provider has refused it.
+	// Images are few tokens and many bytes.
 	start, bytes := len(v.Messages), v.head.Bytes
 	for ; start > 0 && bytes+bytesOf(v.Messages[start-1]) <= v.room.Bytes/2; start-- {
 		bytes += bytesOf(v.Messages[start-1])
 	}
-	light := tailTokens(v.Messages[start:])
-	if why == pressure {
-		light = max(light, unseen)
-	}
-	opts.KeepTokens = cmp.Or(min(opts.KeepTokens, light), txn.KeepNothing)
+	opts.KeepTokens = cmp.Or(min(opts.KeepTokens, tailTokens(v.Messages[start:])), txn.KeepNothing)
 	return opts
+}
+
+// triggerOf names, for the journal, what set off an automatic compaction.
+func (v view) triggerOf(why cause) marker.Trigger {
+	switch {
+	case why == overflow:
+		return marker.TriggerOverflow
+	case v.size.Tokens > v.trigger().Tokens:
+		return marker.TriggerTokens
+	}
+	return marker.TriggerBytes
 }

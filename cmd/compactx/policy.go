@@ -22,6 +22,9 @@ type policyReport struct {
 	VisibleHistory bool   `json:"visible_history"`
 	// Encrypted counts the session's messages that the policy bears on now.
 	Encrypted *int `json:"encrypted_messages,omitzero"`
+	// CoversTurns says whether the session's format lets the policy bear on its
+	// turns. It always bears on its summaries.
+	CoversTurns *bool `json:"covers_turns,omitzero"`
 }
 
 func (a *app) policyCommand() *cobra.Command {
@@ -29,7 +32,7 @@ func (a *app) policyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "policy session:NAME|default [on|off]",
 		Short: "Show or set the visible-history policy of a stored session",
-		Long: proof.Disclosure + `
+		Long: proof.PolicyDisclosure + `
 
 With the policy on, every later summary of the session is made that way. A turn
 that has begun keeps the policy that it began with. "default" is what new
@@ -72,7 +75,7 @@ func (a *app) policySetting(args []string, accepted bool) (*bool, error) {
 	case args[1] != "on":
 		return nil, diag.New(diag.InvalidOption, "the policy is on or off")
 	}
-	fmt.Fprintln(a.stderr, proof.Disclosure)
+	fmt.Fprintln(a.stderr, proof.PolicyDisclosure)
 	if !accepted {
 		return nil, diag.New(diag.InvalidOption, "the loss was not accepted").WithHint("Run again with --accept-loss.")
 	}
@@ -119,6 +122,7 @@ func (r *policyReport) ofSession(ctx context.Context, db *sqlstore.DB, set *bool
 	}
 	h, err := session.History(ctx)
 	r.VisibleHistory, r.Encrypted = status.VisibleHistory, new(0)
+	r.CoversTurns = new(history.CanOmitReasoning(h.Format))
 	for _, m := range h.Messages {
 		if m.Has(history.SealedReasoning) || m.Has(history.SealedSummary) {
 			*r.Encrypted++
@@ -135,5 +139,10 @@ func (r policyReport) String() string {
 	if r.Encrypted == nil {
 		return "The visible-history policy is " + state + " for new sessions."
 	}
-	return fmt.Sprintf("The visible-history policy is %s for %s, which has %s with encrypted content.", state, cell(r.Target), count(*r.Encrypted, "message"))
+	covers := "summaries and turns"
+	if !*r.CoversTurns {
+		covers = "only summaries"
+	}
+	return fmt.Sprintf("The visible-history policy is %s for %s, which has %s with encrypted content. In its format the policy covers %s.",
+		state, cell(r.Target), count(*r.Encrypted, "message"), covers)
 }

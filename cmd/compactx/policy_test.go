@@ -38,10 +38,10 @@ func TestPolicyStatesTheLossBeforeItIsTurnedOn(t *testing.T) {
 			status         int
 			stdout, stderr string
 		}{
-			{"session:s on", 2, "", proof.Disclosure + "\ncompactx: invalid-option"}, // a variable gives no consent
+			{"session:s on", 2, "", proof.PolicyDisclosure + "\ncompactx: invalid-option"}, // a variable gives no consent
 			{"session:s", 0, "is off for session:s, which has 1 message with", ""},
 			{"default on --accept-loss", 0, "is on for new sessions", proof.Disclosure},
-			{"session:s --json", 0, `{"target":"session:s","visible_history":false,"encrypted_messages":1}`, ""},
+			{"session:s --json", 0, `{"target":"session:s","visible_history":false,"encrypted_messages":1,"covers_turns":true}`, ""},
 			{"session:s on --accept-loss", 0, "is on for session:s", proof.Disclosure},
 			{"default off", 0, "is off for new sessions", ""},
 			{"session:s", 0, "is on for session:s", ""},
