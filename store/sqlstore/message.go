@@ -16,7 +16,9 @@ func texts(p *history.Part) [5]*string {
 	return [...]*string{(*string)(&p.Kind), &p.Text, &p.CallID, &p.Name, &p.URL}
 }
 
-func flags(p *history.Part) [3]*bool { return [...]*bool{&p.Failed, &p.Bound, &p.Unfinished} }
+func flags(p *history.Part) [4]*bool {
+	return [...]*bool{&p.Failed, &p.Bound, &p.Unfinished, &p.Doubtful}
+}
 
 func encodeMessage(m history.Message) []byte {
 	b := binary.AppendVarint(nil, messageLayout)

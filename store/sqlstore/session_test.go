@@ -90,8 +90,12 @@ func TestSessionRoundTripsAnyBytes(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, name string) {
 		ctx, db := t.Context(), testdb.Open(t, name)
 		for i, format := range []history.Format{nil, anthropic.Format} {
+			message := message
+			if format == nil {
+				message.Raw = nil
+			}
 			want := history.History{Format: format, Head: []history.Message{message}, Tools: []byte(odd),
-				Messages: []history.Message{message, {Raw: []byte("x")}}, Model: odd, Window: 8000}
+				Messages: []history.Message{message, {Raw: message.Raw, Parts: []history.Part{{}}}}, Model: odd, Window: 8000}
 			s := testdb.Must(db.Session(ctx, fmt.Sprint(odd, i), sqlstore.SessionOptions{Format: format, Route: route}))
 			testdb.Check(s.Append(ctx, want.Messages...))
 			testdb.Check(s.SetHead(ctx, want.Tools, want.Head...))
