@@ -30,8 +30,8 @@ type Route = history.Route
 // SessionOptions say how a new session starts.
 type SessionOptions struct {
 	// Format is that of each message's Raw. It is nil for a session whose
-	// messages have only parts. Such a session takes the first format that it is
-	// opened with, and after that it never changes.
+	// messages have only parts. It never changes, but a session that holds Raw
+	// and has none takes the first that it is opened with.
 	Format history.Format
 	Route  Route
 }
@@ -92,17 +92,31 @@ func (db *DB) session(ctx context.Context, name string, format history.Format) (
 	if format == nil {
 		s.format = formats.Named(stored)
 	}
-	if stored == "" && format != nil && format.Name() != "" {
-		if err := db.change(ctx, `UPDATE compactx_sessions SET format = $1 WHERE key = $2 AND format = ''`, format.Name(), s.key); err != nil {
-			return nil, err
+	if stored == "" && format != nil {
+		if stored, err = s.adoptFormat(ctx); err != nil {
+			return nil, db.named(ctx, err)
 		}
-		return db.session(ctx, name, format) // another may have been first
 	}
 	if s.format == nil && stored != "" || s.format != nil && s.format.Name() != stored {
 		return nil, diag.New(diag.InvalidOption, "session %q has the format %q", name, stored).
 			WithHint("Open it with the format that it was created with.")
 	}
 	return s, nil
+}
+
+// adoptFormat stores the format of s for a session that has none, if its messages
+// have Raw: the first release allowed that, and they cannot be compacted without
+// one. It returns the name of the format that is stored afterwards.
+func (s *Session) adoptFormat(ctx context.Context) (stored string, err error) {
+	v, err := s.surface(ctx, s.db.base.Pool)
+	if v.Format = nil; err != nil || v.Check() == nil {
+		return "", err
+	}
+	err = s.db.update(ctx, func(tx *sql.Tx) error {
+		return tx.QueryRowContext(ctx, `UPDATE compactx_sessions SET format = coalesce(nullif(format, ''), $1) WHERE key = $2 RETURNING format`,
+			s.format.Name(), s.key).Scan(&stored)
+	})
+	return stored, err
 }
 
 // Sessions returns the name of every session, in order.

@@ -279,8 +279,11 @@ func TestASessionTakesItsFirstFormatAndRefusesWhatItCouldNotCompact(t *testing.T
 		if err := testdb.Must(db.Session(ctx, "s", sqlstore.SessionOptions{})).Append(ctx, said); diag.CodeOf(err) != diag.MessageIncomplete {
 			t.Errorf("Raw with no format: %v", err)
 		}
-		testdb.Must(db.Session(ctx, "s", sqlstore.SessionOptions{Format: openai.Format}))
-		s := testdb.Must(db.OpenSession(ctx, "s"))
+		inFormat := sqlstore.SessionOptions{Format: openai.Format}
+		testdb.Check(testdb.Must(db.Session(ctx, "old", inFormat)).Append(ctx, said))
+		testdb.Must(db.SQL().ExecContext(ctx, `UPDATE compactx_sessions SET format = ''`))
+		testdb.Must(db.Session(ctx, "old", inFormat))
+		s := testdb.Must(db.OpenSession(ctx, "old"))
 		if err := s.Append(ctx, history.Message{Role: history.User, Raw: said.Raw}); diag.CodeOf(err) != diag.MessageIncomplete {
 			t.Errorf("Raw with no parts: %v", err)
 		}
