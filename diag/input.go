@@ -34,7 +34,7 @@ var inputEntries = []Entry{
 	{InputOversize, ClassInput, "the input is larger than compactx reads",
 		"Split the history; docs/configuration.md lists the limits."},
 	{FormatUnknown, ClassInput, "the input is JSON, but not a history in a known format",
-		"Pass OpenAI Chat, OpenAI Responses or Anthropic messages, or a session of DSH, Claude Code, Codex or pi."},
+		"Pass messages of OpenAI Chat, OpenAI Responses, Anthropic or the AI SDK, or a session of DSH, Claude Code, Codex or pi."},
 	{MessageIncomplete, ClassInput, "a message of the host's cannot be read, or written back",
 		"Make each message with its format's Decode, which fills in both Raw and Parts."},
 

@@ -40,7 +40,7 @@ type Route struct {
 
 // A Format is a provider's way of writing messages.
 type Format interface {
-	// Name is the format's name: "openai", "responses" or "anthropic".
+	// Name is the format's name: "openai", "responses", "anthropic" or "aisdk".
 	Name() string
 	// Itemized reports whether one reply of a model is a run of messages, one
 	// for each thought, text and call.
@@ -140,6 +140,13 @@ type Part struct {
 	// Doubtful marks the user's Text in a history that came as one text, at a place
 	// where a tool's result could have forged its label.
 	Doubtful bool `json:"doubtful,omitempty"`
+	// Pending marks a call or a result after which the conversation may go on while
+	// the tool runs. A later part with the same CallID has more. The call of a tool
+	// that the provider's server runs is Context, as is its result.
+	Pending bool `json:"pending,omitempty"`
+	// Supersedes marks a readable summary by the provider's server, which then
+	// ignores all that comes before it. A SealedSummary always does that.
+	Supersedes bool `json:"supersedes,omitempty"`
 }
 
 // Say returns a message that holds only text.

@@ -41,11 +41,12 @@ func (m *Meter) Head(h History) int {
 	return total
 }
 
-// Tokens estimates the whole of h.
+// Tokens estimates all of h that its provider reads.
 func (h History) Tokens() int {
 	var meter Meter
 	total := meter.Head(h)
-	for _, message := range h.Messages {
+	ignored, _ := h.Superseded()
+	for _, message := range h.Messages[ignored:] {
 		total += meter.Message(message)
 	}
 	return total

@@ -52,7 +52,8 @@ func (h History) Admits(r Replacement) bool {
 // before, and [diag.SourceChanged] if h does not admit r.
 //
 // The messages that are kept stay as they are, but for their Bound parts: the
-// provider would reject those after a checkpoint.
+// provider would reject those after a checkpoint. Between the two go any that
+// [History.Restated] returns.
 func (h History) Replace(r Replacement) (History, error) {
 	if h.Holds(r) {
 		return h, nil
@@ -65,6 +66,7 @@ func (h History) Replace(r Replacement) (History, error) {
 		checkpoint.Raw = h.Format.EncodeText(User, r.Checkpoint)
 	}
 	messages := append(make([]Message, 0, 1+len(h.Messages)-r.Count), checkpoint)
+	messages = append(messages, h.Restated(r.Count)...)
 	for _, m := range h.Messages[r.Count:] {
 		if m, changed := m.Unbind(h.Format); !changed || len(m.Parts) > 0 {
 			messages = append(messages, m)

@@ -9,8 +9,8 @@ type Unit struct {
 	// call that was never answered, a result with no call, an ID used twice at
 	// once, or something between a call and its result.
 	Flawed bool
-	// Open means that the history ends with this unit while a call in it still
-	// awaits its result.
+	// Open means that a call in it still awaits its result, or more of it. Such a
+	// unit reaches to the end of the history.
 	Open bool
 }
 
@@ -41,7 +41,9 @@ type pairing struct {
 	flawed []bool // for each message
 	open   bool
 
-	waiting map[string][]int // call ID to the messages that made such a call
+	waiting  map[string][]int   // call ID to the messages that made such a call
+	answered int                // the latest message with a result
+	running  map[string]running // by call ID
 
 	// An exchange is one reply of the assistant and the results that follow it.
 	exchange  int  // its first message
@@ -50,11 +52,18 @@ type pairing struct {
 	reasoned  bool // it has a message that is only reasoning
 }
 
+// A running call is one that the conversation does not wait for.
+type running struct {
+	since    int // the first message of the exchange that made it, or last told of it
+	onServer bool
+}
+
 func pair(messages []Message, itemized bool) *pairing {
 	p := &pairing{
 		reach:   make([]int, len(messages)),
 		flawed:  make([]bool, len(messages)),
 		waiting: map[string][]int{},
+		running: map[string]running{},
 	}
 	for i, m := range messages {
 		switch {
@@ -63,9 +72,18 @@ func pair(messages []Message, itemized bool) *pairing {
 				p.begin(i)
 			}
 			p.speak(i, m)
+			if m.Has(Text) {
+				p.abandonServer(p.answered)
+			}
 		case m.Has(Result):
-			p.answering = true
+			p.answering, p.answered = true, i
 			p.scan(i, m)
+		case m.Role == Tool: // such as the approval of a call
+			p.answering = true
+			p.reach[min(p.exchange, i)] = max(p.reach[min(p.exchange, i)], i)
+		case m.Has(Text):
+			p.abandonServer(i)
+			p.begin(i + 1)
 		default:
 			p.begin(i + 1)
 		}
@@ -74,7 +92,22 @@ func pair(messages []Message, itemized bool) *pairing {
 		p.open = true
 		p.reach[p.exchange] = len(messages) - 1
 	}
+	for _, call := range p.running {
+		p.open = true
+		p.reach[call.since] = len(messages) - 1
+	}
 	return p
+}
+
+// abandonServer marks as flaws the calls from before a message that the server has
+// yet to answer. It does that before the conversation goes on, or never.
+func (p *pairing) abandonServer(before int) {
+	for id, call := range p.running {
+		if call.onServer && call.since < before {
+			p.flawed[call.since] = true
+			delete(p.running, id)
+		}
+	}
 }
 
 // begin ends the current exchange. Calls that it leaves unanswered are flaws.
@@ -100,7 +133,20 @@ func (p *pairing) scan(i int, m Message) {
 		callers := p.waiting[part.CallID]
 		last := len(callers) - 1
 		current := last >= 0 && callers[last] >= p.exchange
+		call, runs := p.running[part.CallID]
 		switch {
+		case runs && part.Kind != Call && !part.isServerCall() && !current:
+			p.reach[call.since] = max(p.reach[call.since], i)
+			if p.due > 0 { // it stands among another call's results
+				p.reach[p.exchange] = i
+			}
+			if !part.Pending {
+				delete(p.running, part.CallID)
+			}
+			continue
+		case part.Kind == Context:
+			p.flawed[i] = p.flawed[i] || part.CallID != "" && !part.Pending
+		case part.Kind == Call && part.Pending:
 		case part.Kind == Call:
 			p.flawed[i] = p.flawed[i] || current
 			p.waiting[part.CallID] = append(callers, i)
@@ -113,12 +159,17 @@ func (p *pairing) scan(i int, m Message) {
 			}
 		default:
 			p.waiting[part.CallID] = callers[:last]
-			p.reach[callers[last]] = i
+			p.reach[callers[last]] = max(p.reach[callers[last]], i)
 			if current {
 				p.due--
 			} else {
 				p.flawed[i] = true
 			}
 		}
+		if part.Pending && part.CallID != "" && !p.flawed[i] {
+			p.running[part.CallID] = running{min(p.exchange, i), part.isServerCall()}
+		}
 	}
 }
+
+func (p Part) isServerCall() bool { return p.Kind == Context && p.Pending }

@@ -36,6 +36,8 @@ func (g *gauge) measure(h history.History) (head, total guard.Size) {
 		var meter history.Meter
 		g.head, g.headSize = digest, weigh(&meter, h.Head).Plus(guard.Size{Tokens: meter.Text(string(h.Tools)), Bytes: len(h.Tools)})
 	}
+	ignored, _ := h.Superseded()
+	h.Messages = h.Messages[ignored:]
 	if !g.seen.starts(h.Messages) {
 		*g = gauge{head: g.head, headSize: g.headSize}
 	}

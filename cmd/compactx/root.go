@@ -20,10 +20,10 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `compactx summarises a history of any size in bounded calls, then commits one
 checkpoint, or fails with a named diagnostic and changes nothing.
 
-FILE is a request body, an array or JSON Lines of OpenAI Chat, OpenAI Responses
-or Anthropic messages, or a session of DSH, Claude Code, Codex or pi. It may also
-be an ID from "compactx sessions", session:NAME for a session in the store, or -
-for standard input.
+FILE is a request body, an array or JSON Lines of messages (OpenAI Chat, OpenAI
+Responses, Anthropic or the AI SDK), or a session of DSH, Claude Code, Codex or
+pi. It may also be an ID from "compactx sessions", session:NAME for a session in
+the store, or - for standard input.
 
 Settings come from flags, then COMPACTX_* variables, then the config file.`,
 		Example: `  compactx sessions                        # find the session that is stuck

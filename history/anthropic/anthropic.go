@@ -5,7 +5,7 @@
 package anthropic
 
 import (
-	"slices"
+	"strings"
 
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/jsontree"
@@ -27,31 +27,38 @@ func (format) EncodeText(role history.Role, text string) []byte {
 	return msgjson.Plain(role, jsontree.AppendString(nil, text))
 }
 
-func (format) Unbind(raw []byte) []byte {
-	v, err := jsontree.Parse(raw)
-	if err != nil {
-		return raw
-	}
-	blocks := slices.Collect(v.Get("content").Items())
-	return jsontree.Splice(raw, blocks, func(i int) []byte {
-		if isBound(blocks[i]) {
-			return nil
-		}
-		return blocks[i].Raw()
-	})
-}
+func (format) Unbind(raw []byte) []byte { return msgjson.WithoutBlocks(raw, isBound) }
 
 func isBound(block jsontree.Value) bool {
 	kind := block.Get("type")
 	return kind.Is("redacted_thinking") || kind.Is("thinking") && block.Get("signature").Text() != ""
 }
 
-func (format) Claims(v jsontree.Value) bool {
-	return msgjson.HasBlock(v, "tool_use", "tool_result", "thinking", "redacted_thinking",
-		"image", "document", "search_result", "server_tool_use", "mcp_tool_use", "compaction")
+var vocabulary = msgjson.Vocabulary{
+	Messages: msgjson.Shapes{
+		"user": {"content"}, "assistant": {"content"}, "system": {"content", "output_config", "clear_at"},
+		"message": {"content", "container", "context_management"},
+	},
+	Blocks: msgjson.Shapes{
+		"text":              {"text"},
+		"thinking":          {"thinking", "signature"},
+		"redacted_thinking": {"data"},
+		"tool_use":          {"name", "input"},
+		"tool_result":       {"tool_use_id", "content"},
+		"image":             {"source"},
+		"document":          {"title", "context", "source"},
+		"compaction":        {"content", "encrypted_content", "signature"},
+		"*_tool_use":        nil,
+		"*_tool_result":     nil,
+	},
 }
 
+func (format) Vocabulary() msgjson.Vocabulary { return vocabulary }
+
 func (format) Read(v jsontree.Value) (history.Message, error) {
+	if v.Get("role").Is("system") && v.Get("output_config").Exists() && !v.Get("content").Exists() {
+		return history.Message{Role: history.System, Raw: v.Raw()}, nil
+	}
 	role, err := msgjson.Speaker(v)
 	if err != nil {
 		return history.Message{}, err
@@ -62,7 +69,7 @@ func (format) Read(v jsontree.Value) (history.Message, error) {
 }
 
 func block(b *msgjson.Builder, v jsontree.Value) {
-	switch v.Get("type").Text() {
+	switch kind := v.Get("type").Text(); kind {
 	case "text":
 		b.Text(v.Get("text"))
 	case "thinking":
@@ -72,17 +79,22 @@ func block(b *msgjson.Builder, v jsontree.Value) {
 	case "tool_use":
 		b.Call(v.Get("id").Text(), v.Get("name").Text(), v.Get("input"))
 	case "tool_result":
-		b.Result(v.Get("tool_use_id").Text(), v.Get("content"), v.Get("is_error").IsTrue())
+		b.Result(v.Get("tool_use_id").Text(), v.Get("content"), v.Get("is_error").IsTrue() || v.Get("status").Is("failed"))
+		b.Pending(v.Get("status").Is("running"))
 	case "image":
 		b.Image(imageURL(v.Get("source")))
 	case "document":
 		document(b, v)
 	case "compaction":
-		b.Quoted(v.Get("content"))
+		b.ServerSummary(v.Get("content"))
+	case "server_tool_use", "mcp_tool_use":
+		b.ServerCall(v.Get("id").Text(), v)
 	default:
-		// Tools that the server runs are here: their results are in the same
-		// message, so they await nothing.
-		b.Unknown(v)
+		if strings.HasSuffix(kind, "_tool_result") {
+			b.ServerResult(v.Get("tool_use_id").Text(), v)
+		} else {
+			b.Unknown(v)
+		}
 	}
 }
 

@@ -4,10 +4,12 @@
 package document
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/history/aisdk"
 	"github.com/compactx/compactx/history/anthropic"
 	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/history/responses"
@@ -27,6 +29,7 @@ type Document struct {
 	parsed    history.History
 	bom, text []byte
 	items     []jsontree.Value // where each of the history's Messages lies in text
+	lines     bool             // they are in no array
 }
 
 // Parse reads a document, and tells its format from its content. A history
@@ -36,8 +39,8 @@ type Document struct {
 // The document refers to data, which must not change.
 func Parse(data []byte) (*Document, error) { return ParseAs(data, nil) }
 
-// ParseAs is [Parse] for a document that is known to be in [openai.Format],
-// [responses.Format] or [anthropic.Format]. With a nil format it is Parse.
+// ParseAs is [Parse] for a document that is known to be in one of the formats under
+// package history. With a nil format it is Parse.
 func ParseAs(data []byte, format history.Format) (*Document, error) {
 	d := &Document{}
 	var err error
@@ -64,6 +67,7 @@ func ParseAs(data []byte, format history.Format) (*Document, error) {
 	if d.parsed, err = read(f, body, items); err != nil {
 		return nil, err
 	}
+	d.lines = items[0] == values[0]
 	d.History, d.items = d.parsed, items[len(items)-len(d.parsed.Messages):]
 	return d, nil
 }
@@ -76,6 +80,8 @@ func locate(values []jsontree.Value) (body jsontree.Value, items []jsontree.Valu
 	list := values[0]
 	if !list.Get("role").Exists() && !list.Get("call_id").Exists() {
 		if inner := list.Get("messages").Or(list.Get("input")); inner.Exists() {
+			body, list = list, inner
+		} else if inner := list.Get("prompt"); inner.IsArray() { // the AI SDK's other name for them
 			body, list = list, inner
 		}
 	}
@@ -97,7 +103,7 @@ func locate(values []jsontree.Value) (body jsontree.Value, items []jsontree.Valu
 // recognise picks the format that claims the most messages. Where none does,
 // the request around them may tell.
 func recognise(body jsontree.Value, items []jsontree.Value) (history.Format, error) {
-	if body.Exists() && !body.Get("messages").Exists() {
+	if body.Get("input").Exists() && !body.Get("messages").Exists() {
 		return responses.Format, nil
 	}
 	var best history.Format
@@ -105,7 +111,7 @@ func recognise(body jsontree.Value, items []jsontree.Value) (history.Format, err
 	for _, f := range formats.All {
 		claims := 0
 		for _, item := range items {
-			if f.(msgjson.Format).Claims(item) {
+			if msgjson.Claims(f.(msgjson.Format), item) {
 				claims++
 			}
 		}
@@ -118,35 +124,19 @@ func recognise(body jsontree.Value, items []jsontree.Value) (history.Format, err
 		return best, nil
 	case !slices.ContainsFunc(items, func(item jsontree.Value) bool { return item.Get("role").Exists() }):
 		return nil, diag.New(diag.FormatUnknown, "%s: expected a message with a role", items[0].Place())
+	case body.Get("prompt").IsArray(), body.Get("instructions").Exists(), body.Get("tools").IsObject(),
+		body.Get("system").IsObject(), body.Get("system").First().Get("role").Exists():
+		return aisdk.Format, nil
 	case body.Get("system").Exists(), body.Get("tools").First().Get("input_schema").Exists():
 		return anthropic.Format, nil
 	}
 	return openai.Format, nil
 }
 
-// cacheSettings returns the fields of a request that its provider's cache depends on, or nil.
-func cacheSettings(body jsontree.Value) (object []byte) {
-	for _, name := range []string{
-		"cache_control", "thinking", "output_config", "reasoning", "reasoning_effort", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options",
-	} {
-		if value := body.Get(name); value.Exists() {
-			object = append(append(jsontree.AppendString(append(object, ','), name), ':'), value.Raw()...)
-		}
-	}
-	if object == nil {
-		return nil
-	}
-	object[0] = '{'
-	return append(object, '}')
-}
-
 func read(f msgjson.Format, body jsontree.Value, items []jsontree.Value) (history.History, error) {
 	h := history.History{Format: f, Model: body.Get("model").Text(), Messages: make([]history.Message, 0, len(items))}
-	if tools := body.Get("tools"); tools.Exists() {
-		h.Tools = tools.Raw()
-	}
-	h.Settings = cacheSettings(body)
-	if prompt, raw := systemPrompt(f, body); prompt.Exists() {
+	h.Tools, h.Settings = declarations(body), cacheSettings(body)
+	for prompt, raw := range systemPrompts(f, body) {
 		m, err := f.Decode(raw)
 		if err != nil {
 			return h, at(prompt, err)
@@ -160,7 +150,7 @@ func read(f msgjson.Format, body jsontree.Value, items []jsontree.Value) (histor
 		if item == input { // a string that stands for one message
 			m, err = f.Decode(msgjson.Plain(history.User, item.Raw()))
 		} else {
-			m, err = f.Read(item)
+			m, err = msgjson.ReadAll(f, item)
 		}
 		switch {
 		case err != nil:
@@ -174,24 +164,10 @@ func read(f msgjson.Format, body jsontree.Value, items []jsontree.Value) (histor
 	return h, nil
 }
 
-// systemPrompt returns the prompt that a request holds beside its messages,
-// and the message that stands for it in a Head.
-func systemPrompt(f history.Format, body jsontree.Value) (prompt jsontree.Value, raw []byte) {
-	switch f {
-	case anthropic.Format:
-		prompt = body.Get("system")
-		raw = msgjson.Plain(history.System, prompt.Raw())
-	case responses.Format:
-		prompt = body.Get("instructions")
-		raw = slices.Concat([]byte(`{"instructions":`), prompt.Raw(), []byte(`}`))
-	}
-	return prompt, raw
-}
-
 // at adds to a format's error where the message is.
 func at(v jsontree.Value, err error) error {
 	e := diag.Of(err)
-	return diag.Wrap(err, e.Code, "%s: %s", v.Place(), e.Detail)
+	return diag.Wrap(err, e.Code, "%s: %s", v.Place(), e.Detail).WithHint("%s", e.Hint)
 }
 
 // Replace returns the text of the document with r applied, as
@@ -208,21 +184,37 @@ func (d *Document) Replace(r history.Replacement) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	next := replaced.Messages
+	opening := 1 + len(d.parsed.Restated(r.Count))
+	next := replaced.Messages[opening:]
 	text := jsontree.Splice(d.text, d.items, func(i int) (raw []byte) {
-		if i > 0 && (i < r.Count || onlyBound(d.parsed.Messages[i])) {
+		switch {
+		case i == 0:
+			return d.join(replaced.Messages[:opening])
+		case i < r.Count || d.parsed.Messages[i].OnlyBound():
 			return nil
 		}
 		raw, next = next[0].Raw, next[1:]
-		if d.items[i].IsString() {
-			return slices.Concat([]byte{'['}, raw, []byte{']'})
-		}
 		return raw
 	})
 	return slices.Concat(d.bom, text), nil
 }
 
-// onlyBound reports whether nothing is left of m after a checkpoint.
-func onlyBound(m history.Message) bool {
-	return len(m.Parts) > 0 && !slices.ContainsFunc(m.Parts, func(p history.Part) bool { return !p.Bound })
+// join writes messages to stand in the place of the first, parted as the first two are.
+func (d *Document) join(messages []history.Message) []byte {
+	between := []byte(",")
+	if len(d.items) > 1 {
+		_, end := d.items[0].Span()
+		start, _ := d.items[1].Span()
+		between = d.text[end:start]
+	} else if d.lines {
+		between = []byte("\n")
+	}
+	raws := make([][]byte, len(messages))
+	for i, m := range messages {
+		raws[i] = m.Raw
+	}
+	if d.items[0].IsString() {
+		return slices.Concat([]byte("["), bytes.Join(raws, between), []byte("]"))
+	}
+	return bytes.Join(raws, between)
 }

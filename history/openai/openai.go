@@ -27,10 +27,21 @@ func (format) EncodeText(role history.Role, text string) []byte {
 
 func (format) Unbind(raw []byte) []byte { return raw }
 
-func (format) Claims(v jsontree.Value) bool {
-	return isResult(v) || v.Get("tool_calls").Exists() || v.Get("function_call").Exists() ||
-		v.Get("reasoning_content").Exists() || msgjson.HasBlock(v, "image_url", "file")
+var vocabulary = msgjson.Vocabulary{
+	Messages: msgjson.Shapes{
+		"system": {"content"}, "developer": {"content"}, "user": {"content", "images"},
+		"tool": resultMembers, "function": resultMembers,
+		"assistant": replyMembers, "message": replyMembers,
+	},
+	Blocks: msgjson.Shapes{"text": {"text"}, "refusal": {"refusal"}, "image_url": {"image_url"}, "input_audio": nil, "file": nil},
 }
+
+var (
+	resultMembers = []string{"content", "tool_call_id", "name"}
+	replyMembers  = []string{"content", "images", "refusal", "audio", "tool_calls", "function_call", "reasoning_content", "reasoning", "reasoning_details", "thinking"}
+)
+
+func (format) Vocabulary() msgjson.Vocabulary { return vocabulary }
 
 func isResult(v jsontree.Value) bool {
 	role := v.Get("role")
@@ -53,11 +64,11 @@ func (format) Read(v jsontree.Value) (history.Message, error) {
 		return history.Message{}, err
 	}
 	if b.Role != history.Assistant {
-		b.Content(v.Get("content"))
+		content(&b, v)
 		return b.Message(v), nil
 	}
 	reasoning(&b, v)
-	b.Content(v.Get("content"))
+	content(&b, v)
 	b.Text(v.Get("refusal"))
 	if audio := v.Get("audio"); audio.Exists() {
 		b.Text(audio.Get("transcript"))
@@ -65,6 +76,14 @@ func (format) Read(v jsontree.Value) (history.Message, error) {
 	}
 	calls(&b, v)
 	return b.Message(v), nil
+}
+
+// content also reads the pictures that Ollama and OpenRouter put beside it.
+func content(b *msgjson.Builder, v jsontree.Value) {
+	b.Content(v.Get("content"))
+	for image := range v.Get("images").Items() {
+		b.Image(image.Get("image_url", "url").Text())
+	}
 }
 
 func block(b *msgjson.Builder, v jsontree.Value) {
@@ -82,15 +101,15 @@ func block(b *msgjson.Builder, v jsontree.Value) {
 	}
 }
 
-// reasoning reads DeepSeek's field or OpenRouter's two. Where a server sends
-// several, they hold the same text.
+// reasoning reads the fields of DeepSeek, OpenRouter and Ollama. Where a server
+// sends several, they often hold the same text.
 func reasoning(b *msgjson.Builder, v jsontree.Value) {
-	whole := msgjson.Readable(v.Get("reasoning_content"))
-	if whole == "" {
-		whole = msgjson.Readable(v.Get("reasoning"))
-	}
-	if whole != "" {
-		b.Add(history.Part{Kind: history.Reasoning, Text: whole})
+	var whole string
+	for _, name := range [...]string{"reasoning_content", "reasoning", "thinking"} {
+		if text := msgjson.Readable(v.Get(name)); text != "" && text != whole {
+			b.Add(history.Part{Kind: history.Reasoning, Text: text})
+			whole = text
+		}
 	}
 	for detail := range v.Get("reasoning_details").Items() {
 		if data := detail.Get("data"); data.Exists() {

@@ -5,6 +5,7 @@
 package responses
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/compactx/compactx/history"
@@ -36,16 +37,26 @@ func (format) EncodeText(role history.Role, text string) []byte {
 
 func (format) Unbind(raw []byte) []byte { return raw }
 
-func (format) Claims(v jsontree.Value) bool {
-	if v.Get("role").Exists() {
-		// Anthropic's replies also have the type "message", but hold other blocks.
-		return v.Get("type").Is("message") && v.Get("content").IsString() ||
-			msgjson.HasBlock(v, "input_text", "output_text", "input_image", "input_file")
-	}
-	kind := v.Get("type").Text()
-	return v.Get("call_id").Exists() || v.Get("encrypted_content").Exists() ||
-		kind == "reasoning" && v.Get("summary").IsArray() || kind == "web_search_call" || kind == "item_reference"
+var vocabulary = msgjson.Vocabulary{
+	Messages: msgjson.Shapes{
+		"message": {"content"}, "system": {"content"}, "developer": {"content"}, "user": {"content"}, "assistant": {"content"},
+		"reasoning":               {"summary", "encrypted_content", "content"},
+		"function_call":           {"call_id", "name", "namespace", "arguments"},
+		"custom_tool_call":        {"call_id", "name", "namespace", "input"},
+		"function_call_output":    {"call_id", "name", "namespace", "output"},
+		"custom_tool_call_output": {"call_id", "name", "namespace", "output"},
+		"*_call":                  nil,
+		"*_output":                nil,
+		"program":                 nil,
+		"mcp_approval_request":    nil,
+	},
+	Blocks: msgjson.Shapes{
+		"input_text": {"text"}, "output_text": {"text"}, "text": {"text"}, "refusal": {"refusal"},
+		"input_image": nil, "input_file": nil, "input_audio": nil,
+	},
 }
+
+func (format) Vocabulary() msgjson.Vocabulary { return vocabulary }
 
 func (format) Read(v jsontree.Value) (history.Message, error) {
 	b := msgjson.Builder{Role: history.Assistant, Block: block}
@@ -67,8 +78,11 @@ func (format) Read(v jsontree.Value) (history.Message, error) {
 	return b.Message(v), nil
 }
 
+// serverSearch pairs the server's search for tools with its output, as neither has a call_id.
+const serverSearch = "tool_search"
+
 // item reads what is not a message. Whatever the tool, a call that the client
-// must answer has a call_id, and a call that the server ran has none.
+// must answer has a call_id. One that the server ran mostly has none, and holds its result.
 func item(b *msgjson.Builder, kind string, v jsontree.Value) {
 	id := v.Get("call_id")
 	tool, isCall := strings.CutSuffix(kind, "_call")
@@ -80,11 +94,16 @@ func item(b *msgjson.Builder, kind string, v jsontree.Value) {
 	case kind == "agent_message":
 		b.Role = history.User
 		agentMessage(b, v)
+	case kind == "program", kind == "tool_search_call" && !id.Exists():
+		b.ServerCall(cmp.Or(id.Text(), serverSearch), v)
+	case kind == "program_output", kind == "tool_search_output" && !id.Exists():
+		b.ServerResult(cmp.Or(id.Text(), serverSearch), v)
 	case isCall && id.Exists():
 		if name := v.Get("name"); name.IsString() {
 			tool = name.Text()
 		}
 		b.Call(id.Text(), tool, v.Get("arguments").Or(v.Get("input")).Or(v.Get("action")).Or(v.Get("operation")).Or(v))
+		b.Pending(v.Get("async").IsTrue())
 	case kind == "mcp_approval_request":
 		b.Call(v.Get("id").Text(), v.Get("name").Text(), v.Get("arguments"))
 	case kind == "mcp_approval_response":

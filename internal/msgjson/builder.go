@@ -88,6 +88,45 @@ func (b *Builder) Result(id string, content jsontree.Value, failed bool) {
 	b.parts = append(b.parts, media...)
 }
 
+// Pending says whether the call or result that was just added leaves its call running.
+func (b *Builder) Pending(pending bool) {
+	for i, part := range slices.Backward(b.parts) {
+		if part.Kind == history.Call || part.Kind == history.Result {
+			b.parts[i].Pending = pending
+			return
+		}
+	}
+}
+
+// ServerCall adds a call that the provider's server answers.
+func (b *Builder) ServerCall(id string, v jsontree.Value) {
+	at := len(b.parts)
+	b.Unknown(v)
+	b.parts[at].CallID, b.parts[at].Pending = id, true
+}
+
+// ServerResult adds the answer to such a call. Within one message, which no cut
+// can part, the two need no tie.
+func (b *Builder) ServerResult(id string, v jsontree.Value) {
+	at := len(b.parts)
+	b.Unknown(v)
+	for i, part := range slices.Backward(b.parts[:at]) {
+		if part.Kind == history.Context && part.Pending && part.CallID == id {
+			b.parts[i].CallID, b.parts[i].Pending = "", false
+			return
+		}
+	}
+	b.parts[at].CallID = id
+}
+
+// ServerSummary adds the text with which the provider's server compacted the
+// conversation. Without any, that failed and has no effect.
+func (b *Builder) ServerSummary(text jsontree.Value) {
+	if text := Readable(text); text != "" {
+		b.Add(history.Part{Kind: history.Context, Text: text, Supersedes: true})
+	}
+}
+
 // Image adds a picture. The URL is empty if the history only refers to it.
 func (b *Builder) Image(url string) { b.Add(history.Part{Kind: history.Image, URL: url}) }
 
@@ -101,6 +140,17 @@ func (b *Builder) Attachment(block jsontree.Value) {
 func (b *Builder) Unknown(v jsontree.Value) {
 	var s scrubber
 	s.write(v)
+	b.scrubbed(s)
+}
+
+// Aside is [Builder.Unknown] for what only goes with content, such as a citation.
+func (b *Builder) Aside(v jsontree.Value) {
+	s := scrubber{unsigned: true}
+	s.write(v)
+	b.scrubbed(s)
+}
+
+func (b *Builder) scrubbed(s scrubber) {
 	b.Add(history.Part{Kind: history.Context, Text: string(s.text)})
 	if s.omitted > 0 {
 		b.Add(history.Part{Kind: history.Attachment, OpaqueBytes: s.omitted})

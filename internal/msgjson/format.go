@@ -14,19 +14,20 @@ import (
 // so that a whole document is scanned once.
 type Format interface {
 	history.Format
-	// Read is Decode for a parsed message.
+	// Read takes the parts that the format knows from a parsed message. It is
+	// for messages that are certain to be in the format; others need [ReadAll].
 	Read(message jsontree.Value) (history.Message, error)
-	// Claims reports whether a message has something that only this format has.
-	Claims(message jsontree.Value) bool
+	// Vocabulary says what Read knows.
+	Vocabulary() Vocabulary
 }
 
-// Decode implements [history.Format.Decode] by f.Read.
+// Decode implements [history.Format.Decode] by [ReadAll].
 func Decode(f Format, raw []byte) (history.Message, error) {
 	v, err := jsontree.Parse(raw)
 	if err != nil {
 		return history.Message{}, err
 	}
-	m, err := f.Read(v)
+	m, err := ReadAll(f, v)
 	m.Raw = raw
 	return m, err
 }
@@ -60,12 +61,17 @@ func Speaker(message jsontree.Value) (history.Role, error) {
 	return history.System, nil
 }
 
-// HasBlock reports whether a message's content holds a block of one of the given types.
-func HasBlock(message jsontree.Value, types ...string) bool {
-	for block := range message.Get("content").Items() {
-		if slices.ContainsFunc(types, block.Get("type").Is) {
-			return true
-		}
+// WithoutBlocks returns a message without some of the blocks of its content.
+func WithoutBlocks(raw []byte, unwanted func(block jsontree.Value) bool) []byte {
+	v, err := jsontree.Parse(raw)
+	if err != nil {
+		return raw
 	}
-	return false
+	blocks := slices.Collect(v.Get("content").Items())
+	return jsontree.Splice(raw, blocks, func(i int) []byte {
+		if unwanted(blocks[i]) {
+			return nil
+		}
+		return blocks[i].Raw()
+	})
 }

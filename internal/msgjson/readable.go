@@ -19,6 +19,17 @@ func Readable(v jsontree.Value) string {
 type scrubber struct {
 	text    []byte
 	omitted int // bytes
+	// unsigned also leaves out signatures, which are no content and so are not counted.
+	unsigned bool
+}
+
+func (s *scrubber) member(name, value jsontree.Value) {
+	if s.unsigned && (name.Is("signature") || name.Is("thought_signature") || name.Is("encrypted_index")) {
+		return
+	}
+	s.text = append(name.AppendCompact(s.text), ':')
+	s.write(value)
+	s.text = append(s.text, ',')
 }
 
 func (s *scrubber) write(v jsontree.Value) {
@@ -26,9 +37,7 @@ func (s *scrubber) write(v jsontree.Value) {
 	case v.IsObject():
 		s.text = append(s.text, '{')
 		for name, member := range v.Members() {
-			s.text = append(name.AppendCompact(s.text), ':')
-			s.write(member)
-			s.text = append(s.text, ',')
+			s.member(name, member)
 		}
 		s.close('}')
 	case v.IsArray():

@@ -73,7 +73,7 @@ func (s *Session) Apply(ctx context.Context, r history.Replacement) error {
 		if err != nil {
 			return err
 		}
-		if err := e.checkpoint(ctx, r.ID, v.places[:r.Count], after.Messages[0]); err != nil {
+		if err := e.checkpoint(ctx, r.ID, v.places[:r.Count], after.Messages[:1+len(v.Restated(r.Count))]); err != nil {
 			return err
 		}
 		for i := r.Count; i < len(v.Messages); i++ {
@@ -85,8 +85,9 @@ func (s *Session) Apply(ctx context.Context, r history.Replacement) error {
 	})
 }
 
-// checkpoint puts m for the messages at the given places, and records that.
-func (e *edit) checkpoint(ctx context.Context, id uuid.UUID, places []int64, m history.Message) error {
+// checkpoint puts a checkpoint, with the state that is restated after it, for the
+// messages at the given places, and records that.
+func (e *edit) checkpoint(ctx context.Context, id uuid.UUID, places []int64, opening []history.Message) error {
 	place := -e.id // before everything, if it replaces nothing
 	if len(places) > 0 {
 		place = places[len(places)-1]
@@ -99,7 +100,7 @@ func (e *edit) checkpoint(ctx context.Context, id uuid.UUID, places []int64, m h
 	if err != nil {
 		return err
 	}
-	return e.put(ctx, place, place, compacted, m)
+	return e.put(ctx, place, place, compacted, opening...)
 }
 
 // fence stops an owner that was given up for dead, and has come back.
@@ -170,7 +171,7 @@ func (e *edit) bringBack(ctx context.Context, c Compaction) error {
 	hidden, err := collect[entry](ctx, e.tx, `
 		SELECT `+entryColumns+` FROM compactx_entries WHERE session = $1 AND shadowed = $2
 		AND (reason = $3 OR NOT EXISTS (SELECT 1 FROM compactx_entries WHERE session = $1 AND reason = $4 AND shadowed > $2))
-		ORDER BY place`, e.key, c.Seq, compacted, pruned)
+		ORDER BY place, seq`, e.key, c.Seq, compacted, pruned)
 	if err != nil {
 		return err
 	}

@@ -86,17 +86,22 @@ func (e *edit) shadowAll(ctx context.Context, k kind) error {
 }
 
 // put hides the messages from one place to another, and adds at the last of
-// them the message that stands in, if there is one.
+// them the messages that stand in, if any.
 func (e *edit) put(ctx context.Context, from, to int64, why reason, standIn ...history.Message) error {
 	entries, err := e.entries(kindMessage, standIn...)
 	if err != nil {
 		return err
 	}
-	if err := e.shadow(ctx, kindMessage, from, to, why); err != nil || len(entries) == 0 {
+	if err := e.shadow(ctx, kindMessage, from, to, why); err != nil {
 		return err
 	}
-	entries[0].place = to
-	return e.add(ctx, entries[0])
+	for _, row := range entries {
+		row.place = to
+		if err := e.add(ctx, row); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // unbind takes the Bound parts out of the message at a place, because

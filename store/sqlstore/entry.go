@@ -84,7 +84,7 @@ type surface struct {
 	places []int64 // of each message
 }
 
-const visibleEntries = `SELECT ` + entryColumns + ` FROM compactx_entries WHERE session = $1 AND shadowed IS NULL ORDER BY kind, place`
+const visibleEntries = `SELECT ` + entryColumns + ` FROM compactx_entries WHERE session = $1 AND shadowed IS NULL ORDER BY kind, place, seq`
 
 func (s *Session) surface(ctx context.Context, q querier) (surface, error) {
 	v := s.blank()

@@ -16,8 +16,8 @@ func texts(p *history.Part) [5]*string {
 	return [...]*string{(*string)(&p.Kind), &p.Text, &p.CallID, &p.Name, &p.URL}
 }
 
-func flags(p *history.Part) [4]*bool {
-	return [...]*bool{&p.Failed, &p.Bound, &p.Unfinished, &p.Doubtful}
+func flags(p *history.Part) [6]*bool {
+	return [...]*bool{&p.Failed, &p.Bound, &p.Unfinished, &p.Doubtful, &p.Pending, &p.Supersedes}
 }
 
 func encodeMessage(m history.Message) []byte {

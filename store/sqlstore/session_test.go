@@ -224,6 +224,21 @@ func TestPruningChangesOnlyTheResultInRaw(t *testing.T) {
 	}
 }
 
+func TestRestatedMessagesComeAndGoWithTheirCheckpoint(t *testing.T) {
+	ctx := t.Context()
+	s := testdb.Must(testdb.Open(t, testdb.SQLite(t)).Session(ctx, "s", sqlstore.SessionOptions{Format: anthropic.Format}))
+	for _, raw := range []string{
+		`{"role":"user","content":"a"}`, `{"role":"system","content":[{"type":"tool_addition"}]}`, `{"role":"assistant","content":"b"}`, `{"role":"user","content":"c"}`,
+	} {
+		testdb.Check(s.Append(ctx, testdb.Must(anthropic.Format.Decode([]byte(raw)))))
+	}
+	r := replacement(t, s, 3, "ONE")
+	testdb.Check(s.Apply(ctx, r))
+	wantVisible(t, s, `ONE {"type":"tool_addition"} Noted. c`)
+	testdb.Check(s.Restore(ctx, r.ID))
+	wantVisible(t, s, `a {"type":"tool_addition"} b c`)
+}
+
 func TestAppendJoinsTheHostsTransaction(t *testing.T) {
 	eachSession(t, func(t *testing.T, db *sqlstore.DB, s *sqlstore.Session) {
 		tx := testdb.Must(db.SQL().BeginTx(t.Context(), nil))

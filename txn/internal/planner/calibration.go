@@ -113,7 +113,7 @@ func (p *Planner) Learn(call marker.Call) {
 func (p *Planner) Allow(perMinute int, countsCap bool) {
 	c := p.Provider
 	c.perMinute, c.countsCap, c.output.frugal = perMinute, countsCap, 0
-	span, calls := c.ratio.Theirs(p.span.tokens()), p.config.Concurrency
+	span, calls := c.ratio.Theirs(p.span.measured.Tokens(0, p.span.end)), p.config.Concurrency
 	if perMinute > 0 && countsCap && span+calls*c.ampleCap() > perMinute {
 		c.output.frugal = max(leastCap, min(perMinute, span/calls)/inputsPerCap)
 	}

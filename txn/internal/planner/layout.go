@@ -71,9 +71,9 @@ func (g Checkpoint) target(m *material, provider *Calibration) target {
 	if g.Window == 0 || g.Window == provider.limits.Window || m.history.Model == provider.route.Model {
 		ratio = provider.ratio
 	}
-	l := g.divide(m.head.Tokens, ratio, provider)
+	l := g.divide(m.head.Tokens+m.state, ratio, provider)
 	if held := m.tokensFrom(m.count() - g.Last); held > l.maxTail {
-		l = g.divide(m.head.Tokens+held, ratio, provider)
+		l = g.divide(m.head.Tokens+m.state+held, ratio, provider)
 		l.keep, l.maxTail = held, held
 	}
 	l.material, l.mediaRoom, l.byRule = m, guard.Unlimited, provider.route.Promptless

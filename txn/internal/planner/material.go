@@ -27,6 +27,8 @@ type material struct {
 	digests  []history.Digest // of each message
 	media    []int            // media[i] is the bytes of images and attachments in Messages[:i]
 	head     guard.Size       // with the tools
+	ignored  int              // the first messages, which the provider's own summary has superseded
+	state    int              // the most tokens that are restated after a checkpoint
 
 	// native means that the history is in the summariser's own format, so its
 	// messages can be sent as they are.
@@ -44,6 +46,9 @@ func measure(h history.History, told story.Story, route spec.Route) *material {
 	// These call the host's Format. That must happen on the caller's goroutine,
 	// as only there can a panic be turned into an error.
 	m := &material{history: h, story: told, pins: map[int]*checkpoint.Stock{}, units: h.Units(), native: h.Format != nil && h.Format.Name() == route.Format}
+	var hiding int
+	m.ignored, hiding = h.Superseded()
+	m.history.KeepFrom, m.state = max(h.KeepFrom, hiding), m.restated(m.count())
 
 	var hashing sync.WaitGroup
 	hashing.Go(func() {
@@ -83,7 +88,17 @@ func hasMedia(m history.Message) bool { return m.Has(history.Image) || m.Has(his
 func (m *material) count() int { return len(m.history.Messages) }
 
 // tokensFrom returns the tokens of the messages from the given one on.
-func (m *material) tokensFrom(message int) int { return m.measured.Tokens(message, m.count()) }
+func (m *material) tokensFrom(message int) int { return m.sent(message, m.count()) }
+
+// sent returns the tokens that the target reads of the messages from one index up to another.
+func (m *material) sent(from, to int) int {
+	return m.measured.Tokens(max(from, m.ignored), max(to, m.ignored))
+}
+
+// restated returns the tokens that stay, beside the checkpoint, of so many replaced messages.
+func (m *material) restated(count int) int {
+	return history.History{Messages: m.history.Restated(count)}.Tokens()
+}
 
 // mediaFrom returns the bytes of images and attachments from the given message on.
 func (m *material) mediaFrom(message int) int { return m.media[m.count()] - m.media[message] }

@@ -123,7 +123,8 @@ func (r *Renderer) Replays(job Job) bool {
 	if slices.ContainsFunc(messages, isSealed) {
 		return r.span.mustReplay() && size.Within(room)
 	}
-	return read == r.span.whole() && job.Purpose == marker.PurposeFinal && !job.Plain && size.Plus(r.span.head).Within(room) &&
+	// The provider would pass over what its own summary has superseded.
+	return read == r.span.whole() && r.span.ignored == 0 && job.Purpose == marker.PurposeFinal && !job.Plain && size.Plus(r.span.head).Within(room) &&
 		(r.config.Route.Images || !slices.ContainsFunc(messages, hasMedia))
 }
 

@@ -33,12 +33,12 @@ func (s *span) whole() history.Range { return transcript.Messages(0, s.end) }
 // covers reports whether r lies within the span.
 func (s *span) covers(r history.Range) bool { return r.To.Compare(s.whole().To) <= 0 }
 
-func (s *span) tokens() int { return s.measured.Tokens(0, s.end) }
+func (s *span) tokens() int { return s.sent(0, s.end) }
 
 // freshTokens returns the tokens of the span that are not an earlier checkpoint.
 func (s *span) freshTokens() int {
 	if _, compacted := s.history.Checkpoint(); compacted && s.end > 0 {
-		return s.measured.Tokens(1, s.end)
+		return s.sent(1, s.end)
 	}
 	return s.tokens()
 }
@@ -92,10 +92,11 @@ type Span struct {
 func (s Span) Total() int { return s.HeadTokens + s.Tokens + s.TailTokens }
 
 func (s *span) describe(ratio tokens.Ratio) Span {
+	state := s.restated(s.end) // it stays, and so counts with the head
 	d := Span{
 		Messages:     s.end,
-		Tokens:       ratio.Theirs(s.tokens()),
-		HeadTokens:   ratio.Theirs(s.head.Tokens),
+		Tokens:       ratio.Theirs(max(0, s.tokens()-state)),
+		HeadTokens:   ratio.Theirs(s.head.Tokens + state),
 		TailMessages: s.count() - s.end,
 		TailTokens:   ratio.Theirs(s.tokensFrom(s.end)),
 	}
