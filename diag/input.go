@@ -20,6 +20,7 @@ const (
 	SessionOpen        Code = "session-open"
 	SessionSuperseded  Code = "session-superseded"
 	SessionAmbiguous   Code = "session-ambiguous"
+	OutputExists       Code = "output-exists"
 )
 
 var inputEntries = []Entry{
@@ -46,4 +47,6 @@ var inputEntries = []Entry{
 		"Pass the file named, or the session's id."},
 	{SessionAmbiguous, ClassUsage, "more than one session has that id",
 		"Pass more of the id, or its path from " + term.Sessions + "."},
+	{OutputExists, ClassUsage, "the output is a file that holds something else, which would be lost",
+		"Write to another file, or replace this one with " + term.Overwrite + "."},
 }

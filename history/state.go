@@ -29,6 +29,14 @@ func (m Message) OnlyBound() bool {
 	return len(m.Parts) > 0 && !slices.ContainsFunc(m.Parts, func(p Part) bool { return !p.Bound })
 }
 
+// SaysAs reports whether two messages have the same role and the same parts, apart
+// from any that are Bound.
+func (m Message) SaysAs(other Message) bool {
+	m, _ = m.Unbind(nil)
+	other, _ = other.Unbind(nil)
+	return m.Role == other.Role && slices.Equal(m.Parts, other.Parts)
+}
+
 // Superseded tells of the latest summary that the provider's own server wrote. The
 // provider does not read the first ignored messages. The first hiding ones include
 // that summary, so a checkpoint that replaced fewer would not be read either. Both

@@ -49,6 +49,7 @@ run reuses its summaries.`,
 		},
 	}
 	cmd.Flags().StringVarP(&f.file.Output, "output", "o", "", "write the compacted history here, and leave FILE alone")
+	cmd.Flags().BoolVar(&f.file.Overwrite, "force", false, "let -o replace a file that is not an earlier result")
 	cmd.Flags().BoolVar(&f.inPlace, "in-place", false, `change FILE; "compactx undo" puts it back`)
 	cmd.Flags().BoolVar(&f.file.Closed, "closed", false, closedUsage)
 	f.register(cmd)

@@ -23,6 +23,7 @@ var glossary = term.Glossary{
 	term.Extractive:    "--provider extractive",
 	term.Store:         "--store",
 	term.Output:        "-o OUT",
+	term.Overwrite:     "--force",
 	term.SessionClosed: "--closed",
 
 	term.Protocol:      "--provider",

@@ -16,7 +16,6 @@ import (
 	"github.com/compactx/compactx/history/recall"
 	"github.com/compactx/compactx/store/file"
 	"github.com/compactx/compactx/store/postgres"
-	"github.com/compactx/compactx/store/sqlstore"
 )
 
 type recallFlags struct {
@@ -58,9 +57,12 @@ func (a *app) recallCommand() *cobra.Command {
 }
 
 func (a *app) recall(ctx context.Context, name string, query []string, f recallFlags) ([]recall.Hit, error) {
-	src, err := a.openSource(ctx, name, file.Options{})
-	if err != nil {
-		return nil, err
+	var src recall.Archive = file.Streamed{ID: name, KeepDir: a.keepDir()}
+	if !strings.HasPrefix(name, file.StreamPrefix) {
+		var err error
+		if src, err = a.openSource(ctx, name, file.Options{}); err != nil {
+			return nil, err
+		}
 	}
 	if len(query) == 0 {
 		return recall.Fetch(ctx, src, f.Place)
@@ -98,12 +100,9 @@ func (a *app) printHits(hits []recall.Hit, searched bool) error {
 }
 
 // wayBack returns the command with which an agent can recall from the history that
-// has the given ID, in whatever folder it runs. It returns "" for a stream, which
-// has no name to give.
+// has the given ID, in whatever folder it runs.
 func (a *app) wayBack(id string, needsStore bool) string {
-	if !filepath.IsAbs(id) && !strings.HasPrefix(id, sqlstore.SessionPrefix) {
-		return ""
-	}
+	needsStore = needsStore || strings.HasPrefix(id, file.StreamPrefix)
 	words := []string{program(), "recall", id}
 	// A database's URL may hold a password, so that has to come from the agent's own settings.
 	if needsStore && a.store != "" && !postgres.IsURL(a.store) {

@@ -54,12 +54,30 @@ func TestTheCheckpointsOwnCommandFindsWhatItReplaced(t *testing.T) {
 	s.expect(2, append(command, "words", "--message", "3"), "invalid-option")
 }
 
-func TestAStreamIsOfferedNoWayBack(t *testing.T) {
+func TestRecallWorksAfterAPipe(t *testing.T) {
 	s := newShell(t)
 	s.stdin = s.read(s.sample)
-	if out, _ := s.run(0, "compact", "-", "--context-window", "32000", "-o", "-"); !strings.Contains(out, "checkpoint") || strings.Contains(out, "WORDS") {
-		t.Errorf("the result is %s", out)
+	out, _ := s.run(0, "compact", "-", "--context-window", "32000", "-o", "-")
+	wayBack := regexp.MustCompile(`recall (stream:\w+) --store`).FindStringSubmatch(out)
+	if wayBack == nil {
+		t.Fatalf("no way back in %.900s", out)
 	}
+	s.stdin = out
+	for _, name := range []string{wayBack[1], s.write("saved.json", out), "-"} {
+		s.expect(0, []string{"recall", name, "Seq Scan on shipments"}, "1840ms")
+	}
+	s.expect(0, []string{"purge", "--source", wayBack[1]}, "1 kept original")
+	s.expect(3, []string{"recall", wayBack[1], "shipments"}, "original-missing")
+}
+
+func TestAnUnrelatedOutputNeedsForce(t *testing.T) {
+	s := newShell(t)
+	command := []string{"compact", s.sample, "--context-window", "32000", "-o", s.write("notes.txt", "mine")}
+	if s.expect(2, command, "output-exists", "--force"); s.read(s.path("notes.txt")) != "mine" {
+		t.Error("the file was replaced")
+	}
+	s.run(0, append(command, "--force")...)
+	s.run(0, command...)
 }
 
 var citation = regexp.MustCompile(`\[…#(\d+)\]|(?m)^#(\d+) (?:user|assistant|ran|edited|called)`)

@@ -16,7 +16,7 @@ func (a *app) undoCommand() *cobra.Command {
 		Use:   "undo FILE",
 		Short: "Put back what the last compaction replaced",
 		Long: `Restore the history from before the last compaction. Messages that came after
-it are kept; if they cannot be, nothing is changed.`,
+it are kept, so this also works once the agent has resumed. Quit the agent first.`,
 		Example: `  compactx undo session.jsonl`,
 		Args:    checked(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {

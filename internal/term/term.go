@@ -22,6 +22,7 @@ const (
 	Store         = "the store's location"
 	Output        = "an output file"
 	SessionClosed = "the option that says it is closed"
+	Overwrite     = "the option to overwrite"
 )
 
 // Settings of a provider.

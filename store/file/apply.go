@@ -26,11 +26,17 @@ func (s *Source) Apply(ctx context.Context, r history.Replacement) error {
 	defer s.mu.Unlock()
 	if s.stream != nil {
 		return s.read(ctx, func(f *opened, c *content) error {
+			if due, err := s.stream.awaits(r); !due {
+				return err
+			}
 			edit, err := c.edit(ctx, f.File, r)
 			if err != nil {
 				return err
 			}
-			return s.stream.write(r, edited(f.File, edit))
+			if err := s.keep.save(s.fs, s.id, r, f.File, c, edit); err != nil {
+				return err
+			}
+			return s.stream.write(r.ID, edited(f.File, edit))
 		})
 	}
 	first, _ := s.written(ctx)
@@ -45,7 +51,7 @@ func (s *Source) Apply(ctx context.Context, r history.Replacement) error {
 		if err != nil {
 			return err
 		}
-		if err := s.claim(ctx, c); err != nil {
+		if err := s.claim(ctx, f, c); err != nil {
 			return err
 		}
 		if err := s.keep.save(s.fs, s.id, r, f.File, c, edit); err != nil {
@@ -54,7 +60,7 @@ func (s *Source) Apply(ctx context.Context, r history.Replacement) error {
 		if s.InPlace() {
 			err = s.rewrite(f, c, edit)
 		} else {
-			err = atomicfile.Write(s.fs, s.target, nil, copying(edited(f.File, edit)))
+			err = s.writeOutput(f, edit)
 		}
 		if err != nil && !errors.Is(err, atomicfile.ErrUnsure) {
 			s.keep.drop(s.fs, r.ID)

@@ -1,9 +1,7 @@
 package file
 
 import (
-	"bytes"
 	"context"
-	"io"
 	"slices"
 
 	"github.com/google/uuid"
@@ -14,8 +12,8 @@ import (
 	"github.com/compactx/compactx/internal/atomicfile"
 )
 
-// Restore implements [txn.Archive]. It keeps lines that were appended to JSON
-// Lines since, and refuses after any other change. The source must be in place.
+// Restore implements [txn.Archive]. A file that has not changed since gets its bytes
+// back. Any other keeps the messages that were added. The source must be in place.
 func (s *Source) Restore(ctx context.Context, id uuid.UUID) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -29,11 +27,11 @@ func (s *Source) Restore(ctx context.Context, id uuid.UUID) error {
 		if first, ok := c.history.Checkpoint(); !ok || first != id { // since the look above
 			return atomicfile.Settle(s.fs, s.target)
 		}
-		edit, err := s.reverse(id, f, c)
+		edit, err := s.reverse(ctx, id, f, c)
 		if err != nil {
 			return err
 		}
-		if err := s.claim(ctx, c); err != nil {
+		if err := s.claim(ctx, f, c); err != nil {
 			return err
 		}
 		if err := spares(c.log, edit); err != nil {
@@ -60,29 +58,30 @@ func spares(log agentlog.Log, edit agentlog.Edit) error {
 }
 
 // reverse returns the edit that takes transaction id out of f.
-func (s *Source) reverse(id uuid.UUID, f *opened, c *content) (agentlog.Edit, error) {
+func (s *Source) reverse(ctx context.Context, id uuid.UUID, f *opened, c *content) (agentlog.Edit, error) {
 	kept, removed, err := s.keep.load(id)
+	if log, ok := c.log.(agentlog.Withdrawable); ok && (err != nil || kept.Result != c.stamp) {
+		return log.Withdraw(ctx, f.File)
+	}
 	if err != nil {
 		return agentlog.Edit{}, err
 	}
-	edit := agentlog.Edit{Keep: kept.Shared, Add: removed}
-	if intact, err := kept.Result.starts(f.Data); err != nil {
-		return edit, err
-	} else if !intact || c.log != nil && f.Size != kept.Result.Size {
-		return edit, diag.New(diag.UndoRefused, "the file has changed since the compaction")
+	if kept.Result == c.stamp {
+		edit := agentlog.Edit{Keep: kept.Shared, Add: removed}
+		if original, err := stampOf(edited(f.File, edit)); err != nil || original != kept.Original {
+			return edit, errDamaged()
+		}
+		return edit, nil
 	}
-	if original, err := stampOf(edited(f.File, edit)); err != nil || original != kept.Original {
-		return edit, errDamaged()
-	}
-	later, err := io.ReadAll(io.NewSectionReader(f.Data, kept.Result.Size, f.Size-kept.Result.Size))
+	original, err := kept.parse(ctx, removed)
 	if err != nil {
-		return edit, diag.Wrap(err, diag.SourceUnreadable, "")
+		return agentlog.Edit{}, err
 	}
-	if len(later) > 0 && later[0] != '\n' && !bytes.HasSuffix(removed, []byte("\n")) {
-		edit.Add = append(edit.Add, '\n')
+	if c.document == nil || original.document == nil {
+		return agentlog.Edit{}, diag.New(diag.UndoRefused, "the file is no longer of the kind that was compacted")
 	}
-	edit.Add = append(edit.Add, later...)
-	return edit, nil
+	data, err := c.document.Restore(original.document, kept.Count)
+	return agentlog.Edit{Add: data}, err
 }
 
 // Replaced implements [txn.Archive]. Where the original behind an earlier
@@ -94,23 +93,31 @@ func (s *Source) Replaced(ctx context.Context, visit func(history.Message)) erro
 		if c.log != nil {
 			return c.log.Replaced(ctx, f.File, visit)
 		}
-		id, ok := c.history.Checkpoint()
-		if !ok {
-			return nil
-		}
-		for i, id := range s.keep.lineage(id) {
-			replaced, err := s.keep.replaced(ctx, id)
-			if err != nil {
-				return err
-			}
-			for j, m := range replaced {
-				if i == 0 || j > 0 || slices.ContainsFunc(m.Parts, notCheckpoint) {
-					visit(m)
-				}
-			}
+		if id, ok := c.history.Checkpoint(); ok {
+			return s.keep.visitLineage(ctx, id, visit)
 		}
 		return nil
 	})
+}
+
+// visitLineage visits what a transaction, and each before it, took out of a document.
+func (k keep) visitLineage(ctx context.Context, id uuid.UUID, visit func(history.Message)) error {
+	for i, id := range k.lineage(id) {
+		kept, removed, err := k.load(id)
+		if err != nil {
+			return err
+		}
+		original, err := kept.parse(ctx, removed)
+		if err != nil {
+			return err
+		}
+		for j, m := range original.history.Messages[:kept.Count] {
+			if i == 0 || j > 0 || slices.ContainsFunc(m.Parts, notCheckpoint) {
+				visit(m)
+			}
+		}
+	}
+	return nil
 }
 
 func notCheckpoint(p history.Part) bool { return p.Kind != history.Checkpoint }
@@ -130,18 +137,14 @@ func (k keep) lineage(id uuid.UUID) []uuid.UUID {
 	return ids
 }
 
-// replaced returns the messages that a transaction took out of a document.
-func (k keep) replaced(ctx context.Context, id uuid.UUID) ([]history.Message, error) {
-	kept, original, err := k.load(id)
-	if err != nil {
-		return nil, err
-	}
+// parse reads the bytes of an original that was kept whole.
+func (r receipt) parse(ctx context.Context, original []byte) (*content, error) {
 	c, err := load(ctx, inMemory(original), nil)
 	if ctx.Err() != nil {
 		return nil, diag.Stopped(ctx)
 	}
-	if err != nil || c.stamp != kept.Original || kept.Count < 0 || kept.Count > len(c.history.Messages) {
+	if err != nil || c.stamp != r.Original || r.Count < 0 || r.Count > len(c.history.Messages) {
 		return nil, errDamaged()
 	}
-	return c.history.Messages[:kept.Count], nil
+	return c, nil
 }

@@ -22,6 +22,7 @@ const startSlack = 2 * time.Second
 // Claim finds out whether Apply could write, so that nothing is spent on a
 // result that it would refuse. In place, it returns [diag.SessionOpen] if an
 // agent has the session open, and holds that agent's own lock until Close.
+// Otherwise it returns [diag.OutputExists] for an output that it must not replace.
 // Apply makes the same checks.
 func (s *Source) Claim(ctx context.Context) error {
 	s.mu.Lock()
@@ -35,7 +36,7 @@ func (s *Source) Claim(ctx context.Context) error {
 	}
 	release()
 	return s.read(ctx, func(f *opened, c *content) error {
-		if err := s.claim(ctx, c); err != nil {
+		if err := s.claim(ctx, f, c); err != nil {
 			return err
 		}
 		if s.InPlace() && !writersLeave(f.handle, writerWait) {
@@ -45,9 +46,9 @@ func (s *Source) Claim(ctx context.Context) error {
 	})
 }
 
-func (s *Source) claim(ctx context.Context, c *content) error {
+func (s *Source) claim(ctx context.Context, f *opened, c *content) error {
 	if !s.InPlace() {
-		return nil
+		return s.checkOutput(ctx, f, c)
 	}
 	// A rename would replace even a file that its user may not write.
 	probe, err := os.OpenFile(s.target, os.O_WRONLY, 0)

@@ -6,7 +6,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/atomicfile"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 )
 
 // Copy writes the input to the output as it is, for when there is nothing to
@@ -17,12 +17,18 @@ func (s *Source) Copy(ctx context.Context) error {
 	switch {
 	case s.stream != nil:
 		return s.read(ctx, func(f *opened, _ *content) error {
-			return s.stream.write(history.Replacement{ID: uuid.New()}, f.from(0))
+			if due, err := s.stream.awaits(history.Replacement{ID: uuid.New()}); !due {
+				return err
+			}
+			return s.stream.write(uuid.New(), f.from(0))
 		})
 	case s.InPlace():
 		return nil
 	}
-	return s.change(ctx, func(f *opened, _ *content) error {
-		return atomicfile.Write(s.fs, s.target, nil, copying(f.from(0)))
+	return s.change(ctx, func(f *opened, c *content) error {
+		if err := s.checkOutput(ctx, f, c); err != nil {
+			return err
+		}
+		return s.writeOutput(f, agentlog.Edit{Keep: f.Size})
 	})
 }

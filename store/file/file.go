@@ -27,11 +27,14 @@ type Options struct {
 	// Output is the path to write the result to, leaving the input alone. Only
 	// its owner can read the file.
 	Output string
+	// Overwrite lets Output be any file. Without it, one that exists must be empty, a
+	// copy of the input, or an earlier result that has not changed since.
+	Overwrite bool
 	// Stdin and Stdout are what [Standard] stands for; by default, the process's.
 	Stdin  io.Reader
 	Stdout io.Writer
 	// KeepDir is the folder that keeps what each compaction removed from its
-	// file. Restore needs it, and so does Replaced unless the file is a log.
+	// file. Restore and Replaced need it, unless the file is a log.
 	KeepDir string
 	// Closed says that no agent has the session open. It matters only for
 	// agents that give no sign of that themselves.
@@ -40,13 +43,13 @@ type Options struct {
 
 // A Source is a file that holds a history. It is safe for concurrent use.
 type Source struct {
-	id     string
-	in     input
-	target string // the file to write; empty if that is a stream, or there is none
-	stream *stream
-	closed bool
-	keep   keep
-	fs     atomicfile.FS
+	id                string
+	in                input
+	target            string // the file to write; empty if that is a stream, or there is none
+	stream            *stream
+	closed, overwrite bool
+	keep              keep
+	fs                atomicfile.FS
 
 	mu     sync.Mutex
 	last   *content     // the latest that was read
@@ -62,7 +65,7 @@ func Open(path string, opts Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{in: in, target: in.path, closed: opts.Closed, keep: keep(opts.KeepDir), fs: atomicfile.OS}
+	s := &Source{in: in, target: in.path, closed: opts.Closed, overwrite: opts.Overwrite, keep: keep(opts.KeepDir), fs: atomicfile.OS}
 	if opts.Output != "" {
 		if s.target, s.stream, err = openOutput(opts.Output, opts.Stdout); err != nil {
 			return nil, err

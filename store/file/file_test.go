@@ -2,6 +2,7 @@ package file
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -218,21 +219,47 @@ func TestUndoKeepsLaterMessagesOrRefuses(t *testing.T) {
 		check(t, s.Restore(t.Context(), id))
 		f.expectFile(lines.line(0) + lines.line(1) + lines.line(2))
 	}
-	for _, c := range []struct {
-		sample
-		extend func(string) string
-	}{
-		{body, func(text string) string { return strings.TrimSuffix(text, body.close) + body.line(6) + body.close }},
-		{dshLog, func(text string) string { return text + dshLog.line(10) }},
-	} {
-		f := newFixture(t, c.sample)
-		s := f.source()
-		id := f.compact(s, 2)
-		later := c.extend(read(t, f.path))
-		write(t, f.path, later)
-		expectCode(t, s.Restore(t.Context(), id), diag.UndoRefused)
-		f.expectFile(later)
-	}
+	f := newFixture(t, body)
+	s := f.source()
+	id := f.compact(s, 2)
+	rewritten := strings.ReplaceAll(strings.TrimSuffix(read(t, f.path), body.close), `"role":`, `"role": `)
+	write(t, f.path, strings.Replace(rewritten, "m5", "edited", 1)+body.line(6)+body.close)
+	check(t, s.Restore(t.Context(), id))
+	logtest.Expect(t, f.messages(s), append(said(0, 5), "user text:edited", "user text:m6")...)
+
+	id = f.compact(s, 2)
+	joined := strings.Replace(read(t, f.path), `"content":"<checkpoint`, `"content":[{"type":"text","text":"<checkpoint`, 1)
+	joined = strings.Replace(joined, `So far."`, `So far."},{"type":"text","text":"Mine."}]`, 1)
+	write(t, f.path, joined)
+	expectCode(t, s.Restore(t.Context(), id), diag.UndoRefused)
+	f.expectFile(joined)
+}
+
+func TestOutputSparesAnUnrelatedFile(t *testing.T) {
+	eachSample(t, func(t *testing.T, f *fixture) {
+		out := filepath.Join(t.TempDir(), "out")
+		writeTo := func(overwrite bool) error {
+			s := f.sourceAt(f.path, Options{Output: out, Overwrite: overwrite})
+			return cmp.Or(s.Claim(t.Context()), s.Apply(t.Context(), f.replacement(s, 2)))
+		}
+		check(t, writeTo(false))
+		result := read(t, out)
+		for _, other := range []string{"my notes", strings.ReplaceAll(f.original, `"m`, `"other m`), strings.Replace(result, `"m5"`, `"a later turn"`, 1)} {
+			write(t, out, other)
+			expectCode(t, writeTo(false), diag.OutputExists)
+			expectCode(t, f.sourceAt(f.path, Options{Output: out}).Copy(t.Context()), diag.OutputExists)
+			if read(t, out) != other {
+				t.Fatal("the file has changed")
+			}
+			check(t, writeTo(true))
+		}
+		for _, related := range []string{f.original, result} {
+			write(t, out, related)
+			check(t, writeTo(false))
+		}
+		write(t, f.path, strings.ReplaceAll(f.original, `"m5"`, `"other"`)) // a script may use one output for every input
+		check(t, writeTo(false))
+	})
 }
 
 func TestPurge(t *testing.T) {
@@ -301,7 +328,7 @@ func TestAReplacementOfNothingIsRefused(t *testing.T) {
 func TestOutputLeavesTheInputAlone(t *testing.T) {
 	eachSample(t, func(t *testing.T, f *fixture) {
 		out := filepath.Join(filepath.Dir(f.path), "out")
-		write(t, out, "an older result")
+		write(t, out, "")
 		s := f.sourceAt(f.path, Options{Output: out})
 		r := f.replacement(s, 2)
 		check(t, s.Apply(t.Context(), r))
@@ -337,6 +364,14 @@ func TestStreams(t *testing.T) {
 		check(t, s.Apply(t.Context(), r))
 		check(t, s.Apply(t.Context(), r))
 		logtest.Expect(t, f.messages(pipe(out.String())), said(2, 6, checkpoint)...)
+		logtest.Expect(t, f.replaced(pipe(out.String())), said(0, 2)...)
+
+		again := pipe(out.String())
+		check(t, again.Apply(t.Context(), f.replacement(again, 3)))
+		var replaced []history.Message
+		check(t, Streamed{again.ID(), f.keep}.Replaced(t.Context(), func(m history.Message) { replaced = append(replaced, m) }))
+		logtest.Expect(t, replaced, said(0, 4)...)
+		expectCode(t, Streamed{StreamPrefix + "0", f.keep}.Replaced(t.Context(), nil), diag.OriginalMissing)
 		expectCode(t, f.sourceAt(Standard, Options{Stdin: strings.NewReader(f.original)}).Claim(t.Context()), diag.InvalidOption)
 	})
 }

@@ -132,5 +132,5 @@ func (in input) digest() (string, error) {
 	if _, err := io.Copy(sum, f.Reader()); err != nil {
 		return "", diag.Wrap(err, diag.SourceUnreadable, "")
 	}
-	return fmt.Sprintf("stream:%x", sum.Sum(nil)[:16]), nil
+	return fmt.Sprintf("%s%x", StreamPrefix, sum.Sum(nil)[:16]), nil
 }

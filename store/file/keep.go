@@ -27,8 +27,8 @@ const (
 )
 
 // A keep is a folder with a file for each compaction: a receipt on one line,
-// then the bytes that the compaction removed. Those are all of a document, and
-// of a log at most a torn end.
+// then the bytes that the compaction removed. Those are all of a document or of
+// what went to a stream, and of any other log at most a torn end.
 type keep string
 
 // A receipt says how to reverse a compaction.
@@ -40,7 +40,7 @@ type receipt struct {
 	Shared   int64     `json:"shared"`            // bytes that the original and the result start with
 	Original stamp     `json:"original"`
 	Result   stamp     `json:"result"`
-	Undone   bool      `json:"undone,omitzero"` // and so the bytes are gone
+	Undone   bool      `json:"undone,omitzero"` // or it is only of an output, and so has no bytes
 }
 
 func (k keep) path(id uuid.UUID) string { return filepath.Join(string(k), id.String()+keptSuffix) }
@@ -55,7 +55,10 @@ func (k keep) save(fsys atomicfile.FS, source string, r history.Replacement, f a
 	}
 	previous, _ := c.history.Checkpoint()
 	kept := receipt{Source: source, Previous: previous, Count: r.Count, Shared: edit.Keep, Original: c.stamp, Result: result}
-	removed := io.NewSectionReader(f.Data, edit.Keep, f.Size-edit.Keep)
+	if strings.HasPrefix(source, StreamPrefix) { // nobody can say where the rest will be
+		kept.Shared = 0
+	}
+	removed := io.NewSectionReader(f.Data, kept.Shared, f.Size-kept.Shared)
 	if err := k.write(fsys, r.ID, kept, removed); err != nil { // even if it is unsure, the history has not been touched
 		k.drop(fsys, r.ID)
 		return diag.Wrap(errors.UnwrapAll(err), diag.WriteFailed, "keeping the original in %s", k)

@@ -1,8 +1,10 @@
 package file
 
 import (
+	"context"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/google/uuid"
@@ -10,6 +12,9 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 )
+
+// StreamPrefix starts the ID of a source whose result goes to no file.
+const StreamPrefix = "stream:"
 
 // A stream is an output that can be written only once, such as a pipe.
 type stream struct {
@@ -47,13 +52,18 @@ func (s *stream) tag() string {
 	return s.opening.String() + ":"
 }
 
-func (s *stream) write(r history.Replacement, result io.Reader) error {
+// awaits reports whether r is yet to be written, or else why it never can be.
+func (s *stream) awaits(r history.Replacement) (bool, error) {
 	if s.written == r.ID {
-		return nil
+		return false, nil
 	}
 	if s.written != uuid.Nil || r.Generation != "" && !strings.HasPrefix(r.Generation, s.tag()) {
-		return diag.New(diag.SourceChanged, "the stream that it was meant for has ended")
+		return false, diag.New(diag.SourceChanged, "the stream that it was meant for has ended")
 	}
+	return true, nil
+}
+
+func (s *stream) write(transaction uuid.UUID, result io.Reader) error {
 	w := s.w
 	if w == nil {
 		device, err := os.OpenFile(s.path, os.O_WRONLY, 0)
@@ -66,6 +76,48 @@ func (s *stream) write(r history.Replacement, result io.Reader) error {
 	if _, err := io.Copy(w, result); err != nil {
 		return diag.Wrap(err, diag.WriteFailed, "")
 	}
-	s.written = r.ID
+	s.written = transaction
 	return nil
+}
+
+// A Streamed is a history whose result went to a stream, by the ID that its source had.
+// Its originals are found by that, wherever the result has gone.
+type Streamed struct{ ID, KeepDir string }
+
+// Replaced is that of [txn.Archive]. If the same input was compacted more than
+// once, it visits the most that was replaced.
+func (s Streamed) Replaced(ctx context.Context, visit func(history.Message)) error {
+	var (
+		k       = keep(s.KeepDir)
+		longest uuid.UUID
+		count   int
+	)
+	entries, _ := os.ReadDir(s.KeepDir) // then nothing is kept
+	for _, entry := range entries {
+		id, err := uuid.Parse(strings.TrimSuffix(entry.Name(), keptSuffix))
+		if r, _ := readReceipt(filepath.Join(s.KeepDir, entry.Name())); err == nil && r.Source == s.ID && r.Count > count {
+			longest, count = id, r.Count
+		}
+	}
+	if count == 0 {
+		return diag.New(diag.OriginalMissing, "%s", s.ID)
+	}
+	kept, data, err := k.load(longest)
+	if err != nil {
+		return err
+	}
+	original, err := kept.parse(ctx, data)
+	if err != nil {
+		return err
+	}
+	if original.log == nil {
+		return k.visitLineage(ctx, longest, visit)
+	}
+	err = original.log.Replaced(ctx, inMemory(data), visit)
+	for _, m := range original.history.Messages[:count] {
+		if m.Number > 0 { // and so is no summary of those
+			visit(m)
+		}
+	}
+	return err
 }

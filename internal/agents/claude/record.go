@@ -156,11 +156,15 @@ func duplicate(r jsontree.Value, place envelope) jsontext.Value {
 		originalMember: r.Get("uuid").Raw(), "sourceToolAssistantUUID": nil, "costUSD": nil,
 	}
 	if m := r.Get("message"); r.Get("type").Is("assistant") {
-		none := map[string][]byte{}
-		for _, count := range usageCounts {
-			none[count] = []byte("0")
-		}
-		changes["message"] = anthropic.Format.Unbind(jsonl.With(m, map[string][]byte{"usage": jsonl.With(jsontree.Value{}, none)}))
+		changes["message"] = anthropic.Format.Unbind(jsonl.With(m, map[string][]byte{"usage": noUsage()}))
 	}
 	return jsonl.With(r, changes)
+}
+
+func noUsage() []byte {
+	none := map[string][]byte{}
+	for _, count := range usageCounts {
+		none[count] = []byte("0")
+	}
+	return jsonl.With(jsontree.Value{}, none)
 }

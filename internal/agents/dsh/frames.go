@@ -87,10 +87,45 @@ func ends(f agentlog.File) (head, tail []byte, err error) {
 func (fr framing) edit(end jsonl.End, lines []byte) agentlog.Edit {
 	switch {
 	case fr.compressed:
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest)) // the options are valid
-		return agentlog.Edit{Keep: fr.whole, Add: encoder.EncodeAll(slices.Concat(fr.recovered, end.Next(lines)), nil)}
+		return agentlog.Edit{Keep: fr.whole, Add: frame(slices.Concat(fr.recovered, end.Next(lines)))}
 	case len(end.Torn) > 0:
 		return agentlog.Edit{Keep: end.Torn[0].Offset, Add: lines}
 	}
 	return agentlog.Edit{Keep: fr.whole, Add: end.Next(lines)}
+}
+
+func frame(lines []byte) []byte {
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest)) // the options are valid
+	return encoder.EncodeAll(lines, nil)
+}
+
+// reframe turns an edit of the log's lines into one of its file. It keeps the frames
+// that the edit does not reach.
+func (fr framing) reframe(f agentlog.File, edit agentlog.Edit) (agentlog.Edit, error) {
+	if !fr.compressed {
+		return edit, nil
+	}
+	var (
+		frames = bufio.NewReader(f.Reader())
+		at     int64
+		text   bytes.Buffer
+	)
+	for ; at < fr.whole; text.Reset() {
+		size, err := zframe.Skip(frames)
+		if err == nil {
+			err = zframe.Inflate(io.NewSectionReader(f.Data, at, size), func(r io.Reader) error {
+				_, err := text.ReadFrom(io.LimitReader(r, edit.Keep+1))
+				return err
+			})
+		}
+		if err != nil {
+			return edit, diag.Or(err, diag.SourceUnreadable)
+		}
+		if int64(text.Len()) > edit.Keep {
+			break
+		}
+		at, edit.Keep = at+size, edit.Keep-int64(text.Len())
+	}
+	text.Write(fr.recovered) // of which some is kept only if the edit starts in the torn frame
+	return agentlog.Edit{Keep: at, Add: frame(slices.Concat(text.Bytes()[:edit.Keep], edit.Add))}, nil
 }
