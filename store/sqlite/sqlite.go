@@ -32,8 +32,9 @@ const (
 	busyTimeout = 30 * time.Second
 
 	// Secure deletion is always on: a page that is split leaves copies of text
-	// behind it, which a later purge could not find.
-	readWrite = "mode=rw&_txlock=immediate&_journal_mode=WAL&_synchronous=FULL&_pragma=secure_delete(ON)"
+	// behind it, which a later purge could not find. Only fullfsync makes macOS
+	// write through the drive's cache; other systems ignore it.
+	readWrite = "mode=rw&_txlock=immediate&_journal_mode=WAL&_synchronous=FULL&_pragma=secure_delete(ON)&_pragma=fullfsync(ON)"
 )
 
 // Open opens the store at path. If there is none it creates one, and its

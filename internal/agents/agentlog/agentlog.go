@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/shell"
 )
 
 // An Agent reads the session logs of one program.
@@ -27,6 +28,7 @@ type Agent interface {
 	Find(Home) []string
 	// Peek describes a session from the two ends of its log.
 	Peek(ctx context.Context, f File) (Info, error)
+	Topical
 }
 
 // A Log is a session as it was when it was read. It does not keep its [File].
@@ -81,10 +83,7 @@ type Edit struct {
 }
 
 // A Command is a program to run.
-type Command struct {
-	Dir  string // where to run it, if that matters
-	Args []string
-}
+type Command = shell.Command
 
 // A Guard lists the signs that a session is open.
 type Guard struct {

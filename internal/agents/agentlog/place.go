@@ -56,7 +56,7 @@ func (r Root) Command(folder, project string, args ...string) Command {
 	}
 	if folder != "" && (folder != r.Current() || os.Getenv(r.Variable) != "") {
 		folder, _ = filepath.Abs(folder)
-		command.Args = append([]string{"env", r.Variable + "=" + folder}, args...)
+		command.Env = []string{r.Variable + "=" + folder}
 	}
 	return command
 }

@@ -23,7 +23,7 @@ func TestALogBelongsToTheFolderThatLinksToIt(t *testing.T) {
 	if err := os.Symlink(filepath.Join(home.Dir, "disk"), filepath.Join(moved, "logs")); err != nil {
 		t.Skip(err)
 	}
-	if got := root.Command(root.Of(log.Path), "", "agent").Args; !slices.Equal(got, []string{"env", "AGENT_HOME=" + moved, "agent"}) {
+	if got := root.Command(root.Of(log.Path), "", "agent").Env; !slices.Equal(got, []string{"AGENT_HOME=" + moved}) {
 		t.Errorf("with one: %q", got)
 	}
 }

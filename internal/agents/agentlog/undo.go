@@ -40,7 +40,7 @@ func Amend(ctx context.Context, log io.Reader, change func(line int, record json
 			edit.Keep += int64(len(line))
 		}
 	}
-	if err != io.EOF { //nolint:errorlint // a reader returns it bare
+	if err != io.EOF {
 		return edit, diag.Or(err, diag.SourceUnreadable)
 	}
 	if !changed {

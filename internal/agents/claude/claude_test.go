@@ -54,10 +54,10 @@ func TestResumeNamesTheFolderOrTheCopy(t *testing.T) {
 	log := logtest.Read(t, Agent, greeting())
 	for path, want := range map[string][]string{
 		filepath.Join(root.In(home), stored): {"claude", "--resume", sessionID},
-		filepath.Join(other, stored):         {"env", "CLAUDE_CONFIG_DIR=" + other, "claude", "--resume", sessionID},
+		filepath.Join(other, stored):         {"CLAUDE_CONFIG_DIR=" + other, "claude", "--resume", sessionID},
 		filepath.Join(other, "copy.jsonl"):   {"claude", "--resume", filepath.Join(other, "copy.jsonl"), "--fork-session"},
 	} {
-		if got := log.Resume(path); !reflect.DeepEqual(got.Args, want) {
+		if got := log.Resume(path); !reflect.DeepEqual(append(got.Env, got.Args...), want) {
 			t.Errorf("%s: %q", path, got)
 		}
 	}

@@ -56,10 +56,10 @@ func TestResumeNamesTheFolder(t *testing.T) {
 	log := logtest.Read(t, Agent, thread())
 	for path, want := range map[string][]string{
 		filepath.Join(root.In(home), stored(threadID)): {"codex", "resume", threadID},
-		filepath.Join(other, stored(threadID)):         {"env", "CODEX_HOME=" + other, "codex", "resume", threadID},
+		filepath.Join(other, stored(threadID)):         {"CODEX_HOME=" + other, "codex", "resume", threadID},
 		filepath.Join(other, "copy.jsonl"):             nil,
 	} {
-		if got := log.Resume(path); !slices.Equal(got.Args, want) {
+		if got := log.Resume(path); !slices.Equal(append(got.Env, got.Args...), want) {
 			t.Errorf("%s: %q", path, got)
 		}
 	}

@@ -50,22 +50,15 @@ func current(paths []string) map[string]string {
 	return files
 }
 
-// linesOf calls use with the lines of a rollout. Codex compresses those that have
-// been idle, which may still be the base of another.
-func linesOf(data io.ReaderAt, size int64, use func(io.Reader) error) error {
-	r := io.NewSectionReader(data, 0, size)
-	if zframe.Starts(data) {
-		return zframe.Inflate(r, use)
-	}
-	return use(r)
-}
+// maxHeaderBytes is some hundred times the instructions that a header holds.
+const maxHeaderBytes = 4 << 20
 
 // header returns the payload of a rollout's first record, if it has one.
 func header(data io.ReaderAt, size int64) jsontree.Value {
 	var first jsontree.Value
-	_ = linesOf(data, size, func(r io.Reader) (err error) { // Read says what is wrong
-		lines := bufio.NewScanner(r)
-		lines.Buffer(nil, jsonl.MaxLineBytes)
+	_ = zframe.Lines(data, size, func(r io.Reader) (err error) { // Read says what is wrong
+		lines := bufio.NewScanner(io.LimitReader(r, maxHeaderBytes))
+		lines.Buffer(nil, maxHeaderBytes)
 		for lines.Scan() {
 			if line := jsonl.Trim(lines.Bytes()); len(line) > 0 {
 				first, err = jsontree.Parse(line)

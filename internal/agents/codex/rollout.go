@@ -16,6 +16,7 @@ import (
 	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/zframe"
 )
 
 // A kind is what a record means for the history.
@@ -111,7 +112,8 @@ func (r *rollout) open(f agentlog.File, use func(io.Reader) error) error {
 		return diag.Wrap(err, diag.SourceUnreadable, "%s", r.path)
 	}
 	defer base.Close()
-	err = linesOf(base, jsonl.MaxBytes, func(lines io.Reader) error { return use(io.LimitReader(lines, r.size)) })
+	// Codex compresses a rollout that has been idle, which may still be the base of another.
+	err = zframe.Lines(base, jsonl.MaxBytes, func(lines io.Reader) error { return use(io.LimitReader(lines, r.size)) })
 	if e := diag.Of(err); e != nil {
 		return diag.Wrap(e, e.Code, "%s: %s", r.path, e.Detail)
 	}

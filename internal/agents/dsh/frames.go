@@ -70,16 +70,7 @@ func ends(f agentlog.File) (head, tail []byte, err error) {
 	if err != nil || !zframe.Starts(f.Data) {
 		return opening.Bytes, tail, err
 	}
-	head = zframe.Salvage(opening.Bytes)
-	if len(opening.Bytes) == int(f.Size) {
-		tail = head
-	} else {
-		tail = zframe.Salvage(tail[max(0, bytes.Index(tail, []byte(zframe.Magic))):])
-	}
-	if len(tail) == zframe.MaxSalvageBytes { // and so is not the end
-		tail = nil
-	}
-	return head, tail, nil
+	return zframe.Salvage(opening.Bytes), zframe.SalvageEnd(tail), nil
 }
 
 // edit returns the edit that adds lines to the log. Like DSH, it cuts off a

@@ -1,0 +1,17 @@
+package claude
+
+import (
+	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/jsontree"
+)
+
+func (agent) Title(r jsontree.Value) string {
+	return r.Get("customTitle").Or(r.Get("aiTitle")).Text()
+}
+
+func (agent) Prompt(r jsontree.Value) history.Message {
+	if !r.Get("type").Is("user") {
+		return history.Message{}
+	}
+	return message(r, false)
+}
