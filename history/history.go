@@ -25,6 +25,11 @@ type History struct {
 	Window int    // that model's window in tokens, if it says
 	Dir    string // the folder that the agent works in, if it says
 
+	Counts Counts  // of its provider, if its source recorded any
+	Stuck  Refusal // why its provider refuses it now, if its source says so
+	// Skipped numbers the damaged lines that its source passed over.
+	Skipped []int
+
 	// KeepFrom is the first message that its source could keep after a
 	// checkpoint. It is 0 unless the source cannot remove what is Bound.
 	KeepFrom int

@@ -41,16 +41,8 @@ func (m *Meter) Head(h History) int {
 	return total
 }
 
-// Tokens estimates all of h that its provider reads.
-func (h History) Tokens() int {
-	var meter Meter
-	total := meter.Head(h)
-	ignored, _ := h.Superseded()
-	for _, message := range h.Messages[ignored:] {
-		total += meter.Message(message)
-	}
-	return total
-}
+// Tokens estimates all of h that its provider reads, by that provider's counts if h has any.
+func (h History) Tokens() int { return h.Sizes().Total() }
 
 // FixedTokens returns what p costs apart from its text.
 func (p Part) FixedTokens() int {

@@ -72,7 +72,8 @@ func (h History) Replace(r Replacement) (History, error) {
 			messages = append(messages, m)
 		}
 	}
-	h.Messages, h.KeepFrom = messages, 0
+	h.Messages, h.KeepFrom, h.Stuck = messages, 0, ""
+	h.Counts.Replies, h.Counts.Earlier.Messages = nil, nil // they are of other messages
 	return h, nil
 }
 

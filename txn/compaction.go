@@ -37,6 +37,7 @@ func (d *draft) run(ctx context.Context, t *transaction, summarizer Summarizer) 
 	result, err := t.enclose(ctx, func() error { return c.explainChange(ctx, c.carryOut(ctx)) })
 	if result.State != fsm.ClosedFailed {
 		result.Summary, result.Pinned, result.ThinkingRemoved = c.summary.Text, Pinned(c.assembly.Pinned), c.planner.Span().BoundParts
+		result.Findings = d.findings(result.TokensAfter)
 	}
 	return result, err
 }

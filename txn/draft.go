@@ -44,6 +44,7 @@ func (e *Engine) draft(ctx context.Context, src Source, opts Options) (*draft, e
 		Strategy: string(opts.strategy()), Provider: route.Provider, Model: route.Model, Limits: route.Limits,
 		Budget: opts.budget(route), VisibleHistory: config.VisibleOnly, Trigger: opts.Trigger,
 	}
+	d.plan.Stuck, d.plan.SkippedLines = snap.History.Stuck, snap.History.Skipped
 	if len(snap.History.Messages) == 0 {
 		d.plan.NothingToDo, d.plan.Tokens = true, snap.History.Tokens()
 		return d, nil

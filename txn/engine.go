@@ -58,7 +58,9 @@ func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result,
 			return refused(err)
 		}
 		if d.plan.NothingToDo {
-			return o.idle(d.plan.Tokens), nil
+			result := o.idle(d.plan.Tokens)
+			result.Findings = d.plan.Findings
+			return result, nil
 		}
 		var spent marker.Totals
 		for sequels := 0; ; sequels++ {

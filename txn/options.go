@@ -62,6 +62,10 @@ type Options struct {
 	// KeepTokens is how much of the end to keep verbatim. 0 means 16% of the
 	// target. Less is kept if a unit would be cut, or the result would not fit.
 	KeepTokens int
+	// Asked says that a person asked for this compaction. Unless KeepTokens or
+	// KeepLast is set, it then frees at least half of the messages' tokens and keeps
+	// 32,000 at most, or gives a [Shortfall].
+	Asked bool
 	// KeepLast returns how many of a history's last messages are kept, however
 	// little room they leave for the checkpoint. Nil means none.
 	KeepLast func(history.History) int
@@ -189,7 +193,7 @@ func (o Options) checkpoint(h history.History) planner.Checkpoint {
 		last = min(max(0, o.KeepLast(h)), len(h.Messages))
 	}
 	return planner.Checkpoint{
-		Last: last, Window: cmp.Or(o.TargetWindow, h.Window), Keep: o.KeepTokens, Pins: o.PinTokens,
+		Asked: o.Asked, Last: last, Window: cmp.Or(o.TargetWindow, h.Window), Keep: o.KeepTokens, Pins: o.PinTokens,
 		WayBack: checkpoint.WayBack{Tool: o.RecallTool, Command: o.RecallCommand},
 	}
 }

@@ -46,6 +46,7 @@ type Result struct {
 	// ThinkingRemoved counts blocks of signed thinking taken out of the kept
 	// messages, as their provider would reject them after a checkpoint.
 	ThinkingRemoved int `json:"thinking_removed,omitzero"`
+	Findings
 
 	// Checkpoint is the text that replaced the span, and Summary the part of it
 	// that the summariser wrote. They are history text: don't log them.

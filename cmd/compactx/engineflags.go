@@ -38,7 +38,7 @@ func (f *engineFlags) register(cmd *cobra.Command) {
 	f.registerLimits(cmd)
 
 	flags.IntVar(&f.opts.TargetWindow, "target-window", 0, "the window that the result must fit (default: the session's, or the summariser's)")
-	flags.IntVar(&f.keepTokens, "keep-tokens", 0, "how much of the end to keep verbatim (default: 16% of the target window)")
+	flags.IntVar(&f.keepTokens, "keep-tokens", 0, "how much of the end to keep verbatim (default: a fifth of the messages, up to 16% of the target window and 32000)")
 	flags.IntVar(&f.opts.PinTokens, "pin-tokens", 0, "room for the user's own words, the plan, tasks and files (default: a share of the checkpoint's)")
 	flags.StringVar(&f.opts.Focus, "focus", "", "what the summary should give most room to")
 	flags.StringVar(&f.opts.Directive, "directive", "", "your own instruction for the call that writes the summary")
@@ -129,7 +129,7 @@ func (f *engineFlags) engine(ctx context.Context, journal txn.Journal, summarize
 // options returns the options that the flags give.
 func (f *engineFlags) options(a *app) txn.Options {
 	opts := f.opts
-	opts.Logger = a.logger()
+	opts.Asked, opts.Logger = true, a.logger()
 	return opts
 }
 
@@ -147,9 +147,9 @@ type catalogued struct{ txn.Archive }
 
 func (c catalogued) Snapshot(ctx context.Context) (txn.Snapshot, error) {
 	snapshot, err := c.Archive.Snapshot(ctx)
-	if h := &snapshot.History; h.Window == 0 && h.Model != "" {
+	if h := &snapshot.History; h.Model != "" && h.Window == h.Counts.Refused { // it is unknown, or only a bound
 		model, _ := provider.Lookup(h.Model)
-		h.Window = model.Window
+		h.Window = h.WindowOr(model.Window)
 	}
 	return snapshot, err
 }

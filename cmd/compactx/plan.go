@@ -80,8 +80,13 @@ func (r planReport) print(w io.Writer) error {
 	}
 	t.row("history", r.Kind+", "+size)
 	t.row("head", count(r.HeadTokens, "token")+", kept")
+	for _, row := range [][2]string{{"stuck", describeCure(r.Stuck)}, {"skipped", describeSkipped(r.SkippedLines)}} {
+		if row[1] != "" {
+			t.row(row[0], row[1])
+		}
+	}
 	if r.NothingToDo {
-		t.row("span", "none: there is nothing to do")
+		t.row("span", list("none: there is nothing to do", shortfalls[r.Shortfall]))
 		return t.flush()
 	}
 	t.row("span", list(count(r.SpanTokens, "token")+" in "+count(r.SpanMessages, "message"), "replaced"))

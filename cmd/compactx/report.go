@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"strconv"
 
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/fsm"
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/provider/extractive"
 	"github.com/compactx/compactx/txn"
 )
@@ -44,7 +47,11 @@ func (r *compactReport) conclude(err error) {
 func (r compactReport) print(w io.Writer) error {
 	t := newTable(w)
 	if r.State == nothingToDo {
-		t.row("Nothing to do: the history takes " + count(r.TokensBefore, "token") + ", and has too little before the part that is kept.")
+		why := cmp.Or(shortfalls[r.Shortfall], "it has too little before the part that is kept")
+		t.row("Nothing to do: the history takes " + count(r.TokensBefore, "token") + ", and " + why + ".")
+		if len(r.SkippedLines) > 0 {
+			t.row("Skipped " + describeSkipped(r.SkippedLines) + ".")
+		}
 		t.row("If the model still refuses it, pass the window that it really has as --target-window, or lower --keep-tokens.")
 		return t.flush()
 	}
@@ -59,6 +66,9 @@ func (r compactReport) print(w io.Writer) error {
 		summarizer = "extractive (quoted by rule, with no model)"
 	}
 	for _, row := range [][2]string{
+		{"not halved", shortfalls[r.Shortfall]},
+		{"was stuck", describeCure(r.Stuck)},
+		{"skipped", describeSkipped(r.SkippedLines)},
 		{"summary", list(summarizer, count(r.Calls, "call"), some(r.Reused, "summary", " reused"))},
 		{"usage", describeSpend(r.Usage, r.Cost)},
 		{"pinned", list(some(r.Pinned.Typed, "typed message", ""), some(r.Pinned.Files, "file name", ""))},
@@ -77,6 +87,46 @@ func (r compactReport) print(w io.Writer) error {
 		t.row("Nothing was changed. To keep it, run again with -o OUT or --in-place.")
 	}
 	return t.flush()
+}
+
+// shortfalls say why less than half of the messages' tokens can be freed.
+var shortfalls = map[txn.Shortfall]string{
+	txn.TooShort:         "the messages are little longer than a checkpoint of them",
+	txn.AlreadyCompacted: "little has been added since the last checkpoint",
+	txn.OpenCall:         "a long tool call awaits its result, so it has to be kept",
+}
+
+// describeCure says why a history was refused, and what a compaction does about it.
+func describeCure(stuck history.Refusal) string {
+	switch stuck {
+	case "", history.TooLong:
+		return stuck.Explain()
+	case history.OverRate:
+		return stuck.Explain() + "; if it still is, pass that limit as --target-window"
+	case history.TooLarge, history.RefusedImage, history.RefusedAttachment:
+		return stuck.Explain() + "; no image or document is kept"
+	case history.RefusedReasoning:
+		return stuck.Explain() + "; no reasoning is kept"
+	case history.Unpaired:
+		return stuck.Explain() + "; no call or result is kept"
+	case history.BadID:
+		return stuck.Explain() + "; only the checkpoint is kept"
+	default:
+		return stuck.Explain() + "; only the checkpoint is kept, so if that goes on, the messages are not the cause"
+	}
+}
+
+// describeSkipped counts the damaged lines of a log, and names the first few.
+func describeSkipped(lines []int) string {
+	const mostNamed = 10
+	var names []string
+	for _, line := range lines[:min(len(lines), mostNamed)] {
+		names = append(names, strconv.Itoa(line))
+	}
+	if len(lines) > mostNamed {
+		names = append(names, "...")
+	}
+	return some(len(lines), "damaged line", " ("+list(names...)+"), as the agent does")
 }
 
 // printFailure says where the history stands, ahead of the diagnostic.

@@ -38,7 +38,7 @@ func TestSessionsAreListedAndNamedByID(t *testing.T) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	for id, model := range map[string]string{"0123456789-a": "gpt-4o", "0123456789-b": "home-made", "damaged": `"`} {
+	for id, model := range map[string]string{"0123456789-a": "gpt-4o", "0123456789-b": "home-made", "damaged": `"}}` + "\n" + `{"type":"session","a":{"b":"`} {
 		log := fmt.Sprintf(`{"type":"session","id":%q,"cwd":"/app\u001b[2J"}
 {"type":"message","message":{"role":"assistant","content":%q}}
 {"type":"message","message":{"role":"assistant","model":"%s","content":"Done.","usage":{"input":64000}}}

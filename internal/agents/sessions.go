@@ -28,9 +28,11 @@ type Session struct {
 	Modified time.Time `json:"modified"`
 	Model    string    `json:"model,omitzero"`
 	// Tokens is the size of the history: as its provider last reported it or,
-	// if it has changed since, a rough estimate.
+	// if it has changed since, as a plan gives it.
 	Tokens int `json:"tokens"`
 	Window int `json:"window,omitzero"` // if the log says
+	// Stuck says why its provider refuses it, if the log ends so.
+	Stuck history.Refusal `json:"stuck,omitzero"`
 	// Problem says why the log could not be read, if it could not.
 	Problem *diag.Error `json:"problem,omitzero"`
 
@@ -114,21 +116,7 @@ func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bo
 	if err != nil {
 		return err
 	}
-	h := agentlog.Sent(log)
-	s.Model, s.Tokens, s.Window = cmp.Or(h.Model, s.Model), roughTokens(h), cmp.Or(h.Window, s.Window)
+	h := log.History()
+	s.Model, s.Tokens, s.Window, s.Stuck = cmp.Or(h.Model, s.Model), h.Tokens(), cmp.Or(h.Window, s.Window), h.Stuck
 	return nil
-}
-
-// roughTokens is good enough for a list, in which sampling each history with a
-// tokenizer would take most of the time.
-func roughTokens(h history.History) int {
-	const bytesPerToken = 3.7 // between prose and code
-	size, fixed := len(h.Tools), 0
-	for _, m := range slices.Concat(h.Head, h.Messages) {
-		fixed += history.MessageTokens
-		for _, part := range m.Parts {
-			size, fixed = size+len(part.Text), fixed+part.FixedTokens()
-		}
-	}
-	return fixed + int(float64(size)/bytesPerToken)
 }

@@ -51,7 +51,7 @@ func TestSessionsAndFind(t *testing.T) {
 	first := add(".pi/agent/sessions/p/1.jsonl", piHeader+piLine(0))
 	add(".dsh/sessions/p/d/session.v4.jsonl", dshHeader+dshLine)
 	child := add(".dsh/sessions/p/c/session.v4.jsonl", strings.Replace(dshHeader, `"dsh-session"`, `"child","origin":"subagent"`, 1))
-	add(".pi/agent/sessions/p/2.jsonl", strings.Replace(piHeader, "-1", "-12", 1)+"damaged\n")
+	add(".pi/agent/sessions/p/2.jsonl", strings.Replace(piHeader, "-1", "-12", 1)+"{}\n")
 
 	sessions, err := Sessions(t.Context(), home)
 	check(t, err)

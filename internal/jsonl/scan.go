@@ -9,7 +9,6 @@ import (
 	"io"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/cockroachdb/errors"
@@ -24,6 +23,9 @@ const (
 	// MaxLineBytes bounds one record of a log.
 	MaxLineBytes = 256 << 20
 
+	// maxDamaged is far more lines than crashes leave. Each costs much more than a record.
+	maxDamaged = 10_000
+
 	batchBytes = 256 << 10 // of lines that one goroutine decodes at a time
 	maxBatches = 8         // being decoded at once
 )
@@ -32,6 +34,8 @@ const (
 type Line struct {
 	Number int   // from 1
 	Offset int64 // of its start
+	// Joined means that more follows the record on its line. Only [Sift] allows that.
+	Joined bool
 	// Value is an object. It, and any Raw of it, is valid only until the line
 	// has been visited.
 	jsontree.Value
@@ -46,7 +50,16 @@ func (l Line) Malformed(detail string, args ...any) error {
 type End struct {
 	Size         int64  // of all that was read
 	Unterminated bool   // the last line has no line break
-	Torn         []Line // that a crash cut short; they have no Value
+	Damaged      []Line // that were passed over, in whole or in part; they have no Value
+	NotUTF8      int    // the first line that is not UTF-8, if [Sift] found one
+}
+
+// Skipped returns the numbers of the damaged lines.
+func (e End) Skipped() (numbers []int) {
+	for _, line := range e.Damaged {
+		numbers = append(numbers, line.Number)
+	}
+	return numbers
 }
 
 // Next returns what to write after the end to add lines. They start on a line
@@ -61,23 +74,40 @@ func (e End) Next(lines []byte) []byte {
 // Scan decodes the records of r, several at once, and visits them in order. It
 // passes over blank and torn lines, and stops at any other that is not an object.
 func Scan[T any](ctx context.Context, r io.Reader, decode func(Line) T, visit func(Line, T) error) (End, error) {
-	return scan(ctx, r, func(int) bool { return true }, decode, visit)
+	return scan(ctx, r, reader[T]{wanted: func(int) bool { return true }, decode: decode, visit: visit})
 }
 
-// Pick is [Scan] of only the lines that have the given numbers.
+// ErrSkip is what a visitor returns for a record that it passes over as damaged.
+var ErrSkip = errors.New("a damaged record")
+
+// Sift is [Scan] for a log whose program passes over any line that it cannot read.
+func Sift[T any](ctx context.Context, r io.Reader, decode func(Line) T, visit func(Line, T) error) (End, error) {
+	return scan(ctx, r, reader[T]{wanted: func(int) bool { return true }, decode: decode, visit: visit, lenient: true})
+}
+
+// Pick is [Sift] of only the lines that have the given numbers.
 func Pick[T any](ctx context.Context, r io.Reader, numbers []int, decode func(Line) T, visit func(Line, T) error) error {
 	if len(numbers) == 0 {
 		return nil
 	}
 	numbers = slices.Sorted(slices.Values(numbers))
-	_, err := scan(ctx, r, func(number int) bool {
+	wanted := func(number int) bool {
 		_, ok := slices.BinarySearch(numbers, number)
 		return ok
-	}, decode, visit)
+	}
+	_, err := scan(ctx, r, reader[T]{wanted: wanted, decode: decode, visit: visit, lenient: true})
 	return err
 }
 
-func scan[T any](ctx context.Context, r io.Reader, wanted func(int) bool, decode func(Line) T, visit func(Line, T) error) (End, error) {
+// A reader is what a scan does with each line.
+type reader[T any] struct {
+	wanted  func(number int) bool
+	decode  func(Line) T
+	visit   func(Line, T) error
+	lenient bool
+}
+
+func scan[T any](ctx context.Context, r io.Reader, with reader[T]) (End, error) {
 	var (
 		source  = splitter{r: r, number: 1}
 		ahead   = min(2*runtime.GOMAXPROCS(0), maxBatches)
@@ -93,7 +123,7 @@ func scan[T any](ctx context.Context, r io.Reader, wanted func(int) bool, decode
 		b := new(batch[T])
 		if source.done || len(queue) == ahead {
 			b, queue = queue[0], queue[1:]
-			if err := b.visit(visit, &end); err != nil {
+			if err := b.visit(with, &end); err != nil {
 				return end, err
 			}
 		}
@@ -102,7 +132,7 @@ func scan[T any](ctx context.Context, r io.Reader, wanted func(int) bool, decode
 				return end, err
 			}
 			b.decoded = make(chan struct{})
-			workers.Go(func() { b.decode(wanted, decode) })
+			workers.Go(func() { b.decode(with) })
 			queue = append(queue, b)
 		}
 	}
@@ -115,80 +145,6 @@ type text struct {
 	bytes  []byte
 	number int
 	offset int64
-}
-
-// A batch is a text and what its lines decode to. Its memory is reused.
-type batch[T any] struct {
-	text
-	results []result[T]
-	decoded chan struct{}
-}
-
-type result[T any] struct {
-	line   Line
-	record T
-	err    error
-}
-
-func (b *batch[T]) decode(wanted func(int) bool, decode func(Line) T) {
-	defer close(b.decoded)
-	b.results = b.results[:0]
-	number, offset := b.number, b.offset
-	for raw := range bytes.Lines(b.bytes) {
-		if wanted(number) {
-			b.decodeLine(Line{Number: number, Offset: offset}, raw, decode)
-		}
-		number++
-		offset += int64(len(raw))
-	}
-}
-
-func (b *batch[T]) decodeLine(line Line, raw []byte, decode func(Line) T) {
-	r := result[T]{line: line}
-	switch record := Trim(raw); {
-	case len(record) > 0:
-		r.line.Value, r.err = parse(record)
-	case bytes.IndexByte(raw, 0) >= 0: // a write of which nothing reached the disk
-		r.err = io.ErrUnexpectedEOF
-	default:
-		return
-	}
-	if r.err == nil {
-		r.record = decode(r.line)
-	}
-	b.results = append(b.results, r)
-}
-
-// Trim drops what an editor adds to a line, and the zeros that a power cut can
-// leave where a write did not reach the disk.
-func Trim(line []byte) []byte {
-	return bytes.Trim(bytes.TrimPrefix(line, []byte("\ufeff")), " \t\r\n\x00")
-}
-
-func parse(record []byte) (jsontree.Value, error) {
-	v, err := jsontree.Parse(record)
-	if err == nil && !v.IsObject() {
-		err = diag.New(diag.InputMalformed, "line 1: this is not a JSON object")
-	}
-	return v, err
-}
-
-func (b *batch[T]) visit(visit func(Line, T) error, end *End) error {
-	<-b.decoded
-	for _, r := range b.results {
-		switch {
-		case r.err == nil:
-			if err := visit(r.line, r.record); err != nil {
-				return err
-			}
-		case errors.Is(r.err, io.ErrUnexpectedEOF):
-			end.Torn = append(end.Torn, r.line)
-		default: // the parser saw the line alone, and so calls it the first
-			e := diag.Of(r.err)
-			return diag.Wrap(r.err, e.Code, "line %d%s", r.line.Number, strings.TrimPrefix(e.Detail, "line 1"))
-		}
-	}
-	return nil
 }
 
 // A splitter cuts a stream into texts.

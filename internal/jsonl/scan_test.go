@@ -35,7 +35,7 @@ func TestScanVisitsInOrderAcrossBatches(t *testing.T) {
 		next++
 		return nil
 	})
-	if err != nil || next != 300 || end.Size != int64(text.Len()) || !end.Unterminated || len(end.Torn) != 1 || end.Torn[0].Number != 601 {
+	if err != nil || next != 300 || end.Size != int64(text.Len()) || !end.Unterminated || !slices.Equal(end.Skipped(), []int{601}) {
 		t.Errorf("%d records, %+v, %v", next, end, err)
 	}
 

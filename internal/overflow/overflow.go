@@ -18,7 +18,7 @@ var known = wordings(
 	`input tokens exceed the configured limit of LIMIT tokens(?:\. your messages resulted in COUNT tokens)?`,
 	`input exceeds the context window`,
 	// A rate limit that no wait cures. What it says was requested is a guess.
-	`request too large for .*tokens per min.*?limit LIMIT`,
+	`request too large for .*(?P<rate>tokens per min).*?limit LIMIT`,
 	// OpenAI, DeepSeek, OpenRouter and vLLM. OpenRouter's "about" and vLLM's
 	// "at least" are no counts.
 	`maximum context length is LIMIT tokens.*(?:resulted in|contains|request has) COUNT (?:input )?tokens`,
@@ -51,6 +51,9 @@ var known = wordings(
 	`context window exceeds limit`,
 	`greater than the context length`,
 	`reduce the length of the messages`,
+	// Claude Code and Codex, which log their own words in place of the provider's.
+	`context limit reached`,
+	`ran out of room in the model's context window`,
 	// Relays, in their own words.
 	`exceeds (?:the )?(?:model's )?maximum context length(?: (?:of |\()LIMIT)?`,
 	`context[ _](?:length|window)[ _]exceeded`,
@@ -66,7 +69,10 @@ func wordings(patterns ...string) []*regexp.Regexp {
 }
 
 // A Refusal is what a provider said of a request that overflowed. Either size may be 0.
-type Refusal struct{ Limit, Counted int }
+type Refusal struct {
+	Limit, Counted int
+	PerMinute      bool // the limit is the account's, and not the model's window
+}
 
 // Find reports whether words say that a request overflowed, and what sizes they name.
 func Find(words string) (Refusal, bool) {
@@ -84,13 +90,7 @@ func Find(words string) (Refusal, bool) {
 			}
 			return 0
 		}
-		return Refusal{number("limit"), number("count")}, true
+		return Refusal{number("limit"), number("count"), wording.SubexpIndex("rate") > 0}, true
 	}
 	return Refusal{}, false
-}
-
-// Window returns the limit that the words of an error name, or 0.
-func Window(words string) int {
-	refusal, _ := Find(words)
-	return refusal.Limit
 }

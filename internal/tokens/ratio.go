@@ -7,6 +7,8 @@ const (
 	maxRatio = 8
 	// TemplateTokens is about what a provider adds to a request of any size.
 	TemplateTokens = 32
+	// SealedBytes is about how many bytes of encrypted content hide one token.
+	SealedBytes = 6
 )
 
 // A Ratio is how many tokens a provider counts for each one that we estimate.

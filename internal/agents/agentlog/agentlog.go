@@ -121,7 +121,8 @@ type Info struct {
 	Model   string
 	Window  int // in tokens, if the log says
 	// Tokens is the size of the history as the provider last reported it. It
-	// is zero if the history has changed since, and the log is then read whole.
+	// is zero if the history has changed or been refused since. The log is then
+	// read whole, and its history says how large it is and whether it is stuck.
 	Tokens int
 	// Subagent marks a session that another one started. Lists leave it out.
 	Subagent bool

@@ -72,14 +72,14 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 	info, settled := agentlog.Info{ID: named(f.Path)}, false
 	for r := range jsonl.Backward(tail) {
 		info.Project = cmp.Or(r.Get("cwd").Text(), info.Project)
-		if kind := r.Get("type"); settled || r.Get("isSidechain").IsTrue() || !kind.Is("user") && !kind.Is("assistant") {
+		last := outline(jsonl.Line{Value: r})
+		if rewound := r.Get("explicit").IsTrue(); settled || last.sidechain || !rewound && last.kind <= silent && last.failure == "" {
 			continue
 		}
-		// Under a boundary, a user's record comes last or the usage is zero.
-		settled, info.Model = true, model(r)
-		info.Model, info.Window = window(info.Model)
-		for _, count := range usageCounts {
-			info.Tokens += jsonl.Int(r.Get("message", "usage", count))
+		settled = true
+		info.Model, info.Window = window(last.model)
+		if last.original == "" {
+			info.Tokens = last.usage.Total()
 		}
 	}
 	for r := range jsonl.Backward(opening.Bytes) { // the first folder is the project; a session may leave it

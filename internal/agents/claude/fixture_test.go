@@ -57,7 +57,7 @@ func result(place, id string) string {
 	return says(place, fmt.Sprintf(`[{"type":"tool_result","tool_use_id":%q,"content":%[1]q}]`, id))
 }
 
-func failure(place, detail string) string {
+func apiError(place, detail string) string {
 	return strings.Replace(answer(place), `"m1"`, `"<synthetic>"`, 1) + fmt.Sprintf(`,"isApiErrorMessage":true,"errorDetails":%q`, detail)
 }
 

@@ -1,12 +1,11 @@
 package claude
 
 import (
-	"strings"
 	"time"
 
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
-	"github.com/compactx/compactx/internal/overflow"
 )
 
 // A kind is what a record means for the history.
@@ -24,6 +23,7 @@ const (
 // A record is a line of the tree without its content.
 type record struct {
 	line       int
+	offset     int64
 	kind       kind
 	sidechain  bool
 	summary    bool // of a compaction
@@ -34,6 +34,12 @@ type record struct {
 	calls      []string // that a reply makes, or a prompt answers
 	original   string   // the record that this is a copy of
 	cut        *cut     // of a boundary
+	loaded     []string // the tools that a search found, or that a boundary says were found
+
+	model   string
+	usage   agentlog.Usage
+	failure string  // the words of an error that stands in place of a reply
+	touched touched // the file that a result shows
 }
 
 // A cut is what a boundary says of the records before it.
@@ -46,7 +52,7 @@ type cut struct {
 
 func outline(line jsonl.Line) *record {
 	r := &record{
-		line: line.Number, id: line.Get("uuid").Text(), parent: line.Get("parentUuid").Text(),
+		line: line.Number, offset: line.Offset, id: line.Get("uuid").Text(), parent: line.Get("parentUuid").Text(),
 		sidechain: line.Get("isSidechain").IsTrue(), original: line.Get(originalMember).Or(line.Get("copyOf")).Text(),
 	}
 	if at, err := time.Parse(time.RFC3339, line.Get("timestamp").Text()); err == nil {
@@ -55,9 +61,13 @@ func outline(line jsonl.Line) *record {
 	switch m := line.Get("message"); line.Get("type").Text() {
 	case "user":
 		r.kind, r.calls, r.summary = prompt, blockIDs(m, "tool_result", "tool_use_id"), line.Get("isCompactSummary").IsTrue()
-		r.hooked = line.Get("rowSource").Is("hook")
+		r.hooked, r.touched = line.Get("rowSource").Is("hook"), touchedBy(line.Get("toolUseResult"))
+		for result := range m.Get("content").Items() {
+			r.loaded = append(r.loaded, blockIDs(result, "tool_reference", "tool_name")...)
+		}
 	case "assistant":
 		r.kind, r.calls, r.reply = reply, blockIDs(m, "tool_use", "id"), m.Get("id").Text()
+		r.model, r.usage = model(line.Value), usage(m.Get("usage"))
 	case "attachment":
 		r.kind = silent
 		if attached(line.Value).Exists() {
@@ -69,12 +79,18 @@ func outline(line jsonl.Line) *record {
 			r.kind = prompt
 		case "compact_boundary":
 			r.kind, r.cut = boundary, readCut(line.Value)
+			for name := range line.Get("compactMetadata", "preCompactDiscoveredTools").Items() {
+				r.loaded = append(r.loaded, name.Text())
+			}
 		default:
 			r.kind = silent
 		}
 	}
 	if line.Get("isVirtual").IsTrue() && r.kind != boundary || line.Get("isApiErrorMessage").IsTrue() {
-		*r = record{line: r.line, kind: silent, sidechain: r.sidechain, id: r.id, parent: r.parent, at: r.at}
+		*r = record{
+			line: r.line, offset: r.offset, kind: silent, sidechain: r.sidechain, id: r.id, parent: r.parent, at: r.at,
+			original: r.original, failure: failure(line.Value),
+		}
 	}
 	return r
 }
@@ -98,28 +114,4 @@ func readCut(r jsontree.Value) *cut {
 		c.head, c.tail = segment.Get("headUuid").Text(), segment.Get("tailUuid").Text()
 	}
 	return c
-}
-
-// model returns the model that a record names, as it was asked for.
-func model(r jsontree.Value) string {
-	if name := r.Get("message", "model"); name.Is("<synthetic>") || r.Get(originalMember).Exists() {
-		return ""
-	}
-	return r.Get("requestedModel").Or(r.Get("message", "model")).Text()
-}
-
-// window parts a model's name from the suffix that asks for the long window.
-func window(model string) (name string, tokens int) {
-	if name, long := strings.CutSuffix(model, "[1m]"); long {
-		return name, 1_000_000
-	}
-	return model, 0
-}
-
-// refusedAt returns the window that a provider named when it refused a request.
-func refusedAt(r jsontree.Value) int {
-	if !r.Get("isApiErrorMessage").IsTrue() {
-		return 0
-	}
-	return overflow.Window(string(r.Raw()))
 }

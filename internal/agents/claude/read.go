@@ -21,6 +21,7 @@ type log struct {
 	end      jsonl.End
 
 	tree    *tree
+	chain   []*record // that is resumed, with its strays
 	leaf    *record
 	history history.History
 	shown   [][]*record // of each message
@@ -32,8 +33,6 @@ func (l *log) History() history.History { return l.history }
 // the sidechains in its file.
 type reading struct {
 	records       []*record
-	model         string
-	window        int // that the provider named when it refused that model
 	prompt, tools int // the lines that last hold these
 }
 
@@ -44,9 +43,10 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 		chosen     choice
 		err        error
 	)
-	l.end, err = jsonl.Scan(ctx, f.Reader(), outline, func(line jsonl.Line, r *record) error {
-		if err := check(line, r); err != nil {
-			return err
+	l.end, err = jsonl.Sift(ctx, f.Reader(), outline, func(line jsonl.Line, r *record) error {
+		var damage error
+		if !wellFormed(line, r) { // its children keep their places
+			*r, damage = record{line: r.line, sidechain: r.sidechain, id: r.id, parent: r.parent}, jsonl.ErrSkip
 		}
 		switch leaf, explicit := line.Get("leafUuid"), line.Get("explicit").IsTrue(); {
 		case line.Get("type").Is("last-prompt") && (leaf.IsString() || explicit):
@@ -61,7 +61,7 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 			l.project = cmp.Or(l.project, line.Get("cwd").Text())
 			l.session, l.version = cmp.Or(line.Get("sessionId").Text(), l.session), cmp.Or(line.Get("version").Text(), l.version)
 		}
-		return nil
+		return damage
 	})
 	if err != nil {
 		return nil, err
@@ -70,13 +70,11 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 	if l.subagent {
 		main = side
 	}
-	if len(main.records) == 0 && len(l.end.Torn) > 0 {
-		return nil, diag.New(diag.InputMalformed, "line %d is cut short, and no message comes before it", l.end.Torn[0].Number)
+	if len(main.records) == 0 && len(l.end.Damaged) > 0 {
+		return nil, diag.New(diag.InputMalformed, "line %d is damaged, and no line holds a message", l.end.Damaged[0].Number)
 	}
-	l.history.Model, l.history.Window = window(main.model)
-	l.history.Dir = l.project
-	l.history.Window = cmp.Or(main.window, l.history.Window)
-	l.tree = newTree(main.records, l.end.Torn)
+	l.history.Dir, l.history.Skipped = l.project, l.end.Skipped()
+	l.tree = newTree(main.records)
 	chain, err := l.tree.chain(chosen)
 	if err != nil || len(chain) == 0 {
 		return l, err
@@ -86,32 +84,27 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 	if chain[0].kind == boundary {
 		pruned = chain[0].line
 	}
-	return l, l.load(ctx, f, spoken(l.tree.withStrays(chain, pruned)), main)
+	l.chain = l.tree.withStrays(chain, pruned)
+	if err := l.load(ctx, f, spoken(slices.Clone(l.chain)), main); err != nil {
+		return nil, err
+	}
+	l.account(ctx, f)
+	return l, nil
 }
 
-func check(line jsonl.Line, r *record) error {
+// wellFormed reports whether a record has a type and, if it is a message, an ID,
+// a role and content.
+func wellFormed(line jsonl.Line, r *record) bool {
 	kind := line.Get("type")
-	if !kind.IsString() {
-		return line.Malformed("a record without a type")
-	}
 	if !kind.Is("user") && !kind.Is("assistant") {
-		return nil
+		return kind.IsString()
 	}
-	if r.id == "" {
-		return line.Malformed("a message without a uuid")
-	}
-	if role, err := msgjson.Speaker(line.Get("message")); err != nil || !kind.Is(string(role)) {
-		return line.Malformed("a message without its role and content")
-	}
-	return nil
+	role, err := msgjson.Speaker(line.Get("message"))
+	return r.id != "" && err == nil && kind.Is(string(role))
 }
 
 func (g *reading) add(line jsonl.Line, r *record) {
 	g.records = append(g.records, r)
-	if name := model(line.Value); name != "" && name != g.model {
-		g.model, g.window = name, 0
-	}
-	g.window = cmp.Or(refusedAt(line.Value), g.window)
 	if a := line.Get("attachment"); a.Get("type").Is("prompt_snapshot") {
 		g.prompt = line.Number
 		if a.Get("tools").IsArray() {

@@ -1,7 +1,6 @@
 package claude
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,7 +44,7 @@ func TestTheHistoryIsWhatIsSent(t *testing.T) {
 		"a sidechain":                        {greeting(user("s1") + `,"isSidechain":true`), hello},
 		"a subagent's own file":              {transcript(user("s1")+`,"isSidechain":true`, answer("s2<s1")+`,"isSidechain":true`), "user delegated:s1 | assistant text:s2"},
 
-		"failed turns":             {greeting(user("u2<a1"), failure("e<u2", ""), user("u3<e")), hello + " | user text:u2 | user text:u3"},
+		"failed turns":             {greeting(user("u2<a1"), apiError("e<u2", ""), user("u3<e")), hello + " | user text:u2 | user text:u3"},
 		"a reply that only thinks": {greeting(blocks("t<a1", "m", thinking), blocks("b<t", "m", text("\n")), user("u2<b")), hello + " | user text:u2"},
 		"a result with no call":    {greeting(result("r<a1", "x")), hello},
 		"a call that was abandoned": {greeting(blocks("c1<a1", "m", call("x")), blocks("c2<c1", "m", call("y")), result("r<c2", "y"), user("u2<r")),
@@ -135,7 +134,7 @@ func TestACheckpointThatAPluginSuppliedIsOurs(t *testing.T) {
 }
 
 func TestTheLogNamesItsModelWindowAndHead(t *testing.T) {
-	refused := failure("e<a1", "prompt is too long: 621000 tokens > 200000 maximum")
+	refused := apiError("e<a1", "prompt is too long: 621000 tokens > 200000 maximum")
 	for _, c := range []struct {
 		data   []byte
 		model  string
@@ -159,16 +158,27 @@ func TestTheLogNamesItsModelWindowAndHead(t *testing.T) {
 }
 
 func TestDamageIsNamed(t *testing.T) {
-	torn := slices.Concat(transcript(user("u1")), []byte(`{"type":"assis`+"\n"), bytes.ReplaceAll(transcript(user("u2<a1")), []byte("T12"), []byte("T13")))
-	for where, data := range map[string][]byte{
-		"line 2 is cut short":                         torn,
-		"line 1 is cut short":                         greeting()[:40],
-		"its own ancestor":                            transcript(user("u1<u2"), user("u2<u1")),
-		"line 3: a record without a type":             greeting(`"uuid":"x"`),
-		"line 3: a message without a uuid":            greeting(`"type":"user"`),
-		"line 3: a message without its role and cont": greeting(says("u2<a1", "7")),
+	logtest.Refuses(t, Agent, greeting()[:40], diag.InputMalformed, "line 1 is damaged")
+	logtest.Refuses(t, Agent, transcript(user("u1<u2"), user("u2<u1")), diag.InputMalformed, "its own ancestor")
+}
+
+func TestDamageIsPassedOverAsClaudeCodeDoes(t *testing.T) {
+	const hello = "user text:u1 | assistant text:a1"
+	u2, a2 := strings.TrimSpace(string(transcript(user("u2<a1")))), string(transcript(answer("a2<u2")))
+	for line, want := range map[string]string{
+		u2 + `{"type":"summary"}`:               hello + " | user text:u2 | assistant text:a2",
+		`{"type":"summary"}` + u2:               "assistant text:a2",
+		"\x00\x00" + u2:                         "assistant text:a2",
+		strings.Replace(u2, `"u2"}`, `7}`, 1):   hello + " | assistant text:a2",
+		strings.Replace(u2, `"type"`, `"t"`, 1): hello + " | assistant text:a2",
+		"[1]":                                   "assistant text:a2",
 	} {
-		logtest.Refuses(t, Agent, data, diag.InputMalformed, where)
+		data := slices.Concat(greeting(), []byte(line+"\n"+strings.Replace(a2, "T12", "T13", 1)))
+		h := logtest.Read(t, Agent, data).History()
+		if got := strings.Join(logtest.Outline(h.Messages), " | "); got != want || !slices.Equal(h.Skipped, []int{3}) {
+			t.Errorf("%q:\n got %s, skipping %v\nwant %s", line, got, h.Skipped, want)
+		}
+		logtest.Compact(t, Agent, data, 1)
 	}
 }
 

@@ -61,6 +61,8 @@ type boundaryRecord struct {
 		Trigger string `json:"trigger"`
 		Before  int    `json:"preTokens"`
 		After   int    `json:"postTokens"`
+		// Claude Code declares a deferred tool only while something shows that it was loaded.
+		Loaded  []string `json:"preCompactDiscoveredTools,omitempty"`
 		Segment struct {
 			Head   string `json:"headUuid"`
 			Anchor string `json:"anchorUuid"`
@@ -86,7 +88,7 @@ type summaryRecord struct {
 // keep, without those of signed thinking, which Claude Code would send. Where a
 // list will not do, copies of those records follow the summary.
 func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement, now time.Time) (agentlog.Edit, error) {
-	tail := slices.Concat(l.shown[r.Count:]...)
+	tail := l.withFailures(slices.Concat(l.shown[r.Count:]...))
 	values := map[int]jsontree.Value{}
 	err := jsonl.Pick(ctx, f.Reader(), append(lines(tail), l.leaf.line), func(line jsonl.Line) jsontree.Value {
 		return jsonl.Detach(line.Value)
@@ -99,6 +101,9 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 	}
 	listed := l.preserves()
 	tail = slices.DeleteFunc(tail, func(r *record) bool {
+		if r.failure != "" {
+			return false
+		}
 		parts := message(values[r.line], false).Parts
 		free := slices.DeleteFunc(slices.Clone(parts), func(p history.Part) bool { return p.Bound })
 		listed = listed && (len(free) == 0 || len(free) == len(parts))
@@ -108,6 +113,10 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 	next := l.envelopes(values[l.leaf.line], now)
 	b := boundaryRecord{envelope: next("system"), Subtype: "compact_boundary", OldLeaf: l.leaf.id, Content: "Conversation compacted", Level: "info"}
 	b.Metadata.Trigger, b.Metadata.Before, b.Metadata.After = "manual", r.TokensBefore, r.TokensAfter
+	for _, r := range l.chain {
+		b.Metadata.Loaded = append(b.Metadata.Loaded, r.loaded...)
+	}
+	b.Metadata.Loaded = slices.Compact(slices.Sorted(slices.Values(b.Metadata.Loaded)))
 	s := summaryRecord{next("user"), msgjson.Plain(history.User, jsonl.String(r.Checkpoint)), true, true, r.ID}
 	records := []any{&b, s}
 	if !listed {
@@ -124,6 +133,24 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 	}
 	added, err := jsonl.Encode(records...)
 	return agentlog.Edit{Keep: l.end.Size, Add: l.end.Next(added)}, err
+}
+
+// withFailures adds to some records the errors that follow each. Claude Code stops
+// sending an image or a PDF only for as long as the error that it met is there.
+func (l *log) withFailures(records []*record) (all []*record) {
+	following := map[*record][]*record{}
+	var last *record
+	for _, r := range l.chain {
+		if r.kind == prompt || r.kind == reply || r.kind == aside {
+			last = r
+		} else if r.failure != "" && agentlog.Classify(r.failure) != history.TooLong {
+			following[last] = append(following[last], r)
+		}
+	}
+	for _, r := range records {
+		all = append(append(all, r), following[r]...)
+	}
+	return all
 }
 
 // envelopes returns a source of envelopes for a new chain. Each is later than

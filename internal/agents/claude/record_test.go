@@ -27,7 +27,7 @@ func appended(t *testing.T, data []byte, count int) []jsontree.Value {
 func TestEveryCutIsReadBackAndCutAgain(t *testing.T) {
 	for _, data := range [][]byte{
 		parallel(), earlier(parallel()), overtaken(), parallel(lastPrompt("a1") + `,"explicit":true`),
-		parallel(cutAt("a2", keeping("S", "u2", "t", "c1", "c2", "r1", "r2", "a2")), summary, user("u3<S"), failure("e<u3", "")),
+		parallel(cutAt("a2", keeping("S", "u2", "t", "c1", "c2", "r1", "r2", "a2")), summary, user("u3<S"), apiError("e<u3", "")),
 		parallel(cutAt("a1", keeping("B", "u1", "a1")), summary),
 		parallel(cutAt("a2", keeping("S", "a2"))),
 		parallel(blocks("open<a2", "n", thinking+","+call("z"))),

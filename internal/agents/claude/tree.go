@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/internal/jsonl"
 )
 
 // maxGap is how much older, in milliseconds, a record may be that Claude Code
@@ -16,7 +15,6 @@ const maxGap = 5000
 type tree struct {
 	records []*record // in the file's order
 	byID    map[string]*record
-	torn    []jsonl.Line
 
 	last  *record             // the last boundary
 	moved map[*record]*record // to the parents that it gives them
@@ -35,8 +33,8 @@ type choice struct {
 
 // newTree leaves out a boundary that a crash parted from its summary. Claude
 // Code may take it for a compaction that kept nothing, but a later one mends that.
-func newTree(records []*record, torn []jsonl.Line) *tree {
-	t := &tree{byID: make(map[string]*record, len(records)), torn: torn, moved: map[*record]*record{}, supplied: map[int]bool{}}
+func newTree(records []*record) *tree {
+	t := &tree{byID: make(map[string]*record, len(records)), moved: map[*record]*record{}, supplied: map[int]bool{}}
 	for _, r := range records {
 		t.byID[r.id] = r
 	}
@@ -142,9 +140,6 @@ func (t *tree) walk(leaf *record) (chain []*record, err error) {
 		parent := cmp.Or(t.moved[r], t.byID[r.parent])
 		if parent == nil && r.parent != "" {
 			parent = t.justBefore(r, seen)
-			if parent == nil && len(t.torn) > 0 && t.torn[0].Number < r.line {
-				return nil, diag.New(diag.InputMalformed, "line %d is cut short, and line %d has lost its parent", t.torn[0].Number, r.line)
-			}
 		}
 		r = parent
 	}

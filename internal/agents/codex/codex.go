@@ -52,15 +52,19 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 		return info, nil
 	}
 	tail, err := jsonl.Tail(f.Data, f.Size)
-	settled := false
+	settled, latest := false, agentlog.Usage{}
 	for r := range jsonl.Backward(tail) {
 		e := outline(jsonl.Line{Value: r})
 		info.Model, info.Window = cmp.Or(info.Model, e.model), cmp.Or(info.Window, e.window)
-		// After an overflow, the count is a made-up one without input.
-		if last := r.Get("payload", "info", "last_token_usage"); !settled && jsonl.Int(last.Get("input_tokens")) > 0 {
-			info.Tokens = jsonl.Int(last.Get("total_tokens"))
+		switch {
+		case settled, e.kind == silent, e.kind == started:
+		case e.kind == counted && e.usage.Total() > 0:
+			latest = cmp.Or(latest, e.usage)
+		case e.kind == added && e.items[0].class == produced:
+			settled, info.Tokens = true, latest.Total()
+		default:
+			settled = true
 		}
-		settled = settled || e.kind == counted || e.kind == added || e.kind == compacted || e.kind == rolledBack
 	}
 	return info, err
 }

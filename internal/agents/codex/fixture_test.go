@@ -73,7 +73,7 @@ func notice(kind, members string) string {
 
 var (
 	start = notice("task_started", `"model_context_window":1000`)
-	count = notice("token_count", `"info":{"total_token_usage":{"total_tokens":9000},"last_token_usage":{"input_tokens":2990,"total_tokens":3000},"model_context_window":1000}`)
+	count = notice("token_count", `"info":{"total_token_usage":{"total_tokens":9000},"last_token_usage":{"input_tokens":2990,"output_tokens":10,"total_tokens":3000},"model_context_window":1000}`)
 )
 
 func rollBack(turns int) string {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/responses"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
 	"github.com/compactx/compactx/internal/msgjson"
@@ -24,9 +25,11 @@ var wire = responses.Format.(msgjson.Format)
 type class uint8
 
 const (
-	produced class = iota // by the model or a tool
+	produced class = iota // by the model
+	returned              // by a tool
 	prompt                // it starts a turn
 	injected              // by the harness
+	preamble              // it declares tools or holds the base instructions, as newer models take them
 	sealed                // an encrypted summary
 	unsent
 )
@@ -40,6 +43,8 @@ type item struct {
 	ours  bool   // it is a checkpoint that compactx wrote
 	size  int    // in bytes
 	sum   uint64 // the same for each copy of it
+
+	usage agentlog.Usage // of the reply that it ends
 
 	number int // in the conversation, which a copy shares; 0 if only a compaction has it
 }
@@ -57,15 +62,31 @@ func outlineItem(line, index int, v jsontree.Value) (item, error) {
 			it.class = unsent
 		case role.Is("user") && slices.ContainsFunc(parts(v, false).Parts, fromPerson):
 			it.class = prompt
+		case v.Get(notesMember, "content_item_kinds").First().Is("model.base_instructions"):
+			it.class = preamble
 		case !role.Is("assistant"):
 			it.class = injected
 		}
 	case "compaction", "compaction_summary":
 		it.class = sealed
+	case "additional_tools":
+		it.class = preamble
 	case "ghost_snapshot", "other":
 		it.class = unsent
+	default:
+		if strings.HasSuffix(v.Get("type").Text(), "_output") {
+			it.class = returned
+		}
 	}
 	return it, nil
+}
+
+// headLength returns how many items at the start make up the head.
+func headLength(items []item) (n int) {
+	for n < len(items) && items[n].class == preamble {
+		n++
+	}
+	return n
 }
 
 func fromPerson(p history.Part) bool { return p.Kind != history.Context && p.Kind != history.Summary }

@@ -26,9 +26,11 @@ type log struct {
 	usage   jsontree.Value
 	state
 
-	history history.History
-	shown   []item // of each message
-	visible []history.Message
+	head       []item
+	history    history.History
+	shown      []item // of each message
+	visible    []history.Message
+	sentCounts history.Counts // of visible
 }
 
 var _ agentlog.Unsealed = (*log)(nil)
@@ -37,7 +39,7 @@ func (l *log) History() history.History { return l.history }
 
 func (l *log) Sent() history.History {
 	h := l.history
-	h.Messages = l.visible
+	h.Messages, h.Counts = l.visible, l.sentCounts
 	return h
 }
 
@@ -69,17 +71,27 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 		l.apply(e)
 	}
 
-	l.history.Format, l.history.Dir = responses.Format, l.project
-	if text := own.meta.Get("base_instructions", "text"); text.IsString() {
+	content := make(map[item]history.Message, len(l.readable))
+	err := load(ctx, f, l.files, slices.Concat(l.readable, l.sent), decode, func(it item, m history.Message) { content[it] = m })
+	if err != nil {
+		return nil, err
+	}
+	l.history.Format, l.history.Dir, l.history.Skipped = responses.Format, l.project, own.end.Skipped()
+	l.head = l.sent[:headLength(l.sent)]
+	for _, it := range l.head {
+		m := content[it]
+		m.Number = 0
+		l.history.Head = append(l.history.Head, m)
+	}
+	if text := own.meta.Get("base_instructions", "text"); text.IsString() && len(l.head) == 0 {
 		head, _ := wire.Decode(jsonl.With(jsontree.Value{}, map[string][]byte{"instructions": text.Raw()}))
 		l.history.Head = []history.Message{head}
 	}
-	content := make(map[item]history.Message, len(l.readable))
-	err := load(ctx, f, l.files, slices.Concat(l.readable, l.sent), decode, func(it item, m history.Message) { content[it] = m })
-	l.history.Messages, l.shown = mend(l.readable, content)
-	l.visible, _ = mend(l.sent, content)
-	l.history.KeepFrom = l.unsealedEnd()
-	return l, err
+	l.history.Messages, l.shown = mend(l.readable[headLength(l.readable):], content)
+	visible, sent := mend(l.sent[len(l.head):], content)
+	l.visible, l.history.KeepFrom = visible, l.unsealedEnd()
+	l.account(ctx, f, events, sent)
+	return l, nil
 }
 
 // unsealedEnd returns the message after the last that Codex does not send. To

@@ -102,10 +102,9 @@ func TestAForkOrARevertContinuesItsBase(t *testing.T) {
 }
 
 func TestWhatCannotBeReadIsNamed(t *testing.T) {
-	logtest.Refuses(t, Agent, thread()[:90], diag.InputMalformed, "line 1: the header is cut short")
+	logtest.Refuses(t, Agent, thread()[:90], diag.InputMalformed, "line 1: the header is damaged")
 	logtest.Refuses(t, Agent, numbered(0, "../x", ""), diag.InputMalformed, "line 1: expected the session's header")
-	logtest.Refuses(t, Agent, thread(`{"role":7}`), diag.InputMalformed, "line 2: an item without")
-	logtest.Refuses(t, Agent, thread(`"payload":{}`), diag.InputMalformed, "line 2: a record without a type")
+	logtest.Refuses(t, Agent, append(thread(user("u1")), "{\"cut\":\"\xe2\x82"...), diag.InputMalformed, "line 3 is not UTF-8")
 	logtest.Refuses(t, Agent, bytes.Replace(thread(), []byte("paginated"), []byte("sharded"), 1), diag.VersionUnsupported, "sharded")
 	logtest.Refuses(t, Agent, []byte(`{"id":"x","timestamp":"t","instructions":null}`), diag.VersionUnsupported, "first layout")
 }

@@ -1,8 +1,10 @@
 package codex
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,19 +29,23 @@ type record struct {
 // copies of the items to keep. By the old count, Codex would compact again at
 // once, and keep only the prompts.
 func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement, now time.Time) (agentlog.Edit, error) {
-	tail, copies := l.shown[r.Count:], map[item][]byte{}
-	err := load(ctx, f, l.files, tail, func(_ item, v jsontree.Value) []byte {
+	tail, copies := slices.Concat(l.restated(r.Count), l.shown[r.Count:]), map[item][]byte{}
+	err := load(ctx, f, l.files, slices.Concat(l.head, tail), func(_ item, v jsontree.Value) []byte {
 		return jsonl.Detach(v).Raw()
 	}, func(it item, raw []byte) { copies[it] = raw })
 	if err != nil {
 		return agentlog.Edit{}, err
 	}
-	items := [][]byte{summaryItem(r.Checkpoint).Raw()}
-	for _, it := range tail {
-		if raw, ok := copies[it]; ok {
-			items = append(items, raw)
+	copied := func(items []item) (all [][]byte) {
+		for _, it := range items {
+			if raw, ok := copies[it]; ok {
+				all = append(all, raw)
+			}
 		}
+		return all
 	}
+	// If the history lacked its head, Codex would add that after everything else.
+	items := slices.Concat(copied(l.head), [][]byte{summaryItem(r.Checkpoint).Raw()}, copied(tail))
 
 	own := l.files[len(l.files)-1]
 	var records []record
@@ -59,4 +65,14 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 	})
 	lines, err := jsonl.Encode(records...)
 	return agentlog.Edit{Keep: own.end.Size, Add: own.end.Next(lines)}, err
+}
+
+// restated returns the items among the first count that outlast a checkpoint.
+func (l *log) restated(count int) (items []item) {
+	for _, state := range l.history.Restated(count) {
+		if i := slices.IndexFunc(l.history.Messages, func(m history.Message) bool { return bytes.Equal(m.Raw, state.Raw) }); i >= 0 {
+			items = append(items, l.shown[i])
+		}
+	}
+	return items
 }

@@ -37,7 +37,7 @@ func turnStart(events []event, at int, first bool) int {
 	start, inTurn := at, true
 	for i, e := range slices.Backward(events[:at]) {
 		switch {
-		case e.kind == added && e.items[0].class != injected, e.kind != added && !inTurn:
+		case e.kind == added && e.items[0].class != injected && e.items[0].class != preamble, e.kind != added && !inTurn:
 			return start
 		case e.kind == started:
 			start, inTurn = i, false
@@ -115,10 +115,10 @@ func (s *state) unseal(items []item) []item {
 	at := slices.IndexFunc(items, func(it item) bool { return it.class == sealed })
 	size, worked, known := 0, false, map[uint64]bool{}
 	for _, it := range s.readable {
-		size, worked, known[it.sum] = size+it.size, worked || it.class == produced, true
+		size, worked, known[it.sum] = size+it.size, worked || it.class == produced || it.class == returned, true
 	}
 	// A summary that we kept in a tail stands for no more than it did before.
-	if at < 0 || items[0].ours || !worked || size > maxUnsealedBytes {
+	if at < 0 || slices.ContainsFunc(items, func(it item) bool { return it.ours }) || !worked || size > maxUnsealedBytes {
 		return slices.Clone(items)
 	}
 	// A kept prompt that the log lacks is an old one, or a shortened copy. Put
@@ -126,11 +126,12 @@ func (s *state) unseal(items []item) []item {
 	var before, after []item
 	for _, it := range items {
 		switch {
+		case it.class == preamble:
 		case it.class == prompt && !known[it.sum], it.class == sealed && !s.whole:
 			before = append(before, it)
 		case it.class != sealed && !known[it.sum]:
 			after = append(after, it)
 		}
 	}
-	return slices.Concat(before, s.readable, after)
+	return slices.Concat(items[:headLength(items)], before, s.readable[headLength(s.readable):], after)
 }

@@ -1,6 +1,7 @@
 package codex
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/cockroachdb/errors"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
@@ -29,6 +31,7 @@ const (
 	compacted       // everything before it
 	rolledBack      // some turns
 	counted         // the tokens in use
+	failed          // a turn
 )
 
 // An event is a record without its content.
@@ -38,25 +41,29 @@ type event struct {
 	early bool   // the compaction has a summary and no replacement history
 	turns int    // that are rolled back
 
-	model  string
-	window int
-	err    error
+	offset  int64 // in the file that was opened; 0 in an older one
+	usage   agentlog.Usage
+	failure string // the error's words
+	model   string
+	window  int
+	damaged bool
 }
 
 func outline(line jsonl.Line) (e event) {
 	payload := line.Get("payload")
+	e.damaged = line.Joined || hasLoneSurrogate(line.Raw())
 	switch line.Get("type").Text() {
 	case "":
-		e.err = line.Malformed("a record without a type")
+		e.damaged = true
 	case "response_item":
 		e.kind = added
 		e.outlineItems(line)
 	case "compacted":
 		e.kind, e.early = compacted, !payload.Get("replacement_history").IsArray()
 		e.outlineItems(line)
-		first := payload.Get("replacement_history").First().Get("content").First()
-		if id, ok := history.CheckpointID(first.Get("text").Text()); ok && payload.Get(transactionMember).Is(id.String()) {
-			e.items[0].ours = true
+		if at := headLength(e.items); at < len(e.items) {
+			id, ok := history.CheckpointID(itemsOf(line.Value)[at].Get("content").First().Get("text").Text())
+			e.items[at].ours = ok && payload.Get(transactionMember).Is(id.String())
 		}
 	case "turn_context":
 		e.model = payload.Get("model").Text()
@@ -68,8 +75,13 @@ func outline(line jsonl.Line) (e event) {
 			e.kind, e.turns = rolledBack, jsonl.Int(payload.Get("num_turns"))
 		case "token_count":
 			if payload.Get("info").IsObject() {
-				e.kind = counted
+				last := payload.Get("info", "last_token_usage") // after an overflow it is made up, and has no input
+				e.kind, e.usage = counted, agentlog.Usage{Input: jsonl.Int(last.Get("input_tokens")), Output: jsonl.Int(last.Get("output_tokens"))}
 			}
+		case "task_complete", "turn_complete":
+			e.fail(payload.Get("error"))
+		case "error":
+			e.fail(payload)
 		}
 		e.model = payload.Get("thread_settings", "model").Text()
 		e.window = max(0, jsonl.Int(payload.Get("info").Or(payload).Get("model_context_window")))
@@ -77,13 +89,22 @@ func outline(line jsonl.Line) (e event) {
 	return e
 }
 
+// hasLoneSurrogate finds half of an escaped character, which Codex's parser rejects.
+func hasLoneSurrogate(record []byte) bool {
+	return bytes.Contains(record, []byte(`\ud`)) && !jsontext.Value(record).IsValid(jsontext.AllowDuplicateNames(true))
+}
+
+func (e *event) fail(cause jsontree.Value) {
+	if cause.IsObject() {
+		e.kind, e.failure = failed, cause.Get("codex_error_info").Text()+" "+cause.Get("message").Text()
+	}
+}
+
 func (e *event) outlineItems(line jsonl.Line) {
 	for i, v := range itemsOf(line.Value) {
 		it, err := outlineItem(line.Number, i, v)
 		e.items = append(e.items, it)
-		if err != nil {
-			e.err = line.Malformed("an item without its type, role or content")
-		}
+		e.damaged = e.damaged || err != nil
 	}
 }
 
@@ -101,6 +122,8 @@ type rollout struct {
 	model  string
 	window int
 	usage  jsontree.Value // the last that was counted
+	input  int            // that it counted
+	reply  *item          // the last that the model has produced since
 }
 
 func (r *rollout) open(f agentlog.File, use func(io.Reader) error) error {
@@ -122,11 +145,17 @@ func (r *rollout) open(f agentlog.File, use func(io.Reader) error) error {
 
 func (r *rollout) scan(ctx context.Context, f agentlog.File) error {
 	return r.open(f, func(data io.Reader) (err error) {
-		r.end, err = jsonl.Scan(ctx, data, outline, r.add)
-		if err == nil && !r.meta.Exists() {
-			err = diag.New(diag.InputMalformed, "line 1: the header is cut short")
+		r.end, err = jsonl.Sift(ctx, data, outline, r.add)
+		switch line := r.end.NotUTF8; {
+		case err != nil:
+			return err
+		case !r.meta.Exists():
+			return diag.New(diag.InputMalformed, "line 1: the header is damaged")
+		case line > 0: // nothing that we could append would help
+			return diag.New(diag.InputMalformed, "line %d is not UTF-8, so Codex refuses the whole file", line).
+				WithHint(`Replace its bad bytes, keeping the file's length: perl -i.bak -pe 's/[\x80-\xff]/?/g if $. == %d' FILE`, line)
 		}
-		return err
+		return nil
 	})
 }
 
@@ -139,16 +168,37 @@ func (r *rollout) add(line jsonl.Line, e event) error {
 	if ordinal, ok := jsonl.Whole(line.Get("ordinal")); ok {
 		r.next, r.ordered = max(r.next, ordinal+1), true
 	}
+	if e.damaged {
+		return jsonl.ErrSkip
+	}
 	r.model, r.window = cmp.Or(e.model, r.model), cmp.Or(e.window, r.window)
 	for i := range e.items {
 		e.items[i].file = r
 	}
+	e.model = r.model
+	if r.path == "" {
+		e.offset = line.Offset
+	}
+	if e.kind == compacted {
+		r.reply = nil
+	} else if e.kind == added && e.items[0].class == produced {
+		r.reply = &e.items[0]
+	}
 	if e.kind == counted {
 		r.usage = jsonl.Detach(line.Get("payload", "info"))
+		r.count(e.usage)
 	} else if e.kind != silent {
 		r.events = append(r.events, e)
 	}
-	return e.err
+	return nil
+}
+
+// count gives a usage to its reply. Codex writes it after the reply or after the
+// tools' output, and again whenever it hears of a rate limit.
+func (r *rollout) count(u agentlog.Usage) {
+	if u.Total() > 0 && u.Input != r.input && r.reply != nil {
+		r.reply.usage, r.reply, r.input = u, nil, u.Input
+	}
 }
 
 func (r *rollout) begin(line jsonl.Line) error {

@@ -95,21 +95,16 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 		return agentlog.Info{}, err
 	}
 	info := agentlog.Info{ID: header.Get("id").Text(), Project: header.Get("cwd").Text(), Subagent: header.Get("origin").Is("subagent")}
-	refused := 0
 	for e := range jsonl.Backward(tail) {
-		if e.Get("type").Is("turn/end") {
-			refused = cmp.Or(refused, refusedAt(e.Get("data")))
+		if e.Get("type").Is("turn/end") && failure(e.Get("data")) != "" {
+			break
 		}
-		if !e.Get("surfaceOp").Exists() {
-			continue
+		if e.Get("surfaceOp").Exists() {
+			info.Model, info.Tokens = e.Get("data", "message", "source", "model").Text(), usage(e.Get("data")).Total()
+			break
 		}
-		info.Model = e.Get("data", "message", "source", "model").Text()
-		for _, kind := range [...]string{"inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens"} {
-			info.Tokens += jsonl.Int(e.Get("data", "usage", kind))
-		}
-		break
 	}
-	info.Window = cmp.Or(refused, window(tail, info.Model), window(head, info.Model))
+	info.Window = cmp.Or(window(tail, info.Model), window(head, info.Model))
 	if info.Window == 0 {
 		info.Tokens = 0 // the window may be given in between
 	}

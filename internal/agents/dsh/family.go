@@ -46,7 +46,7 @@ type Descriptor struct {
 
 // Describe reads a log for its [Session], and holds none of its messages.
 func Describe(ctx context.Context, f agentlog.File) (Session, error) {
-	l, err := replay(ctx, f, false)
+	l, err := replay(ctx, f, jsonl.MaxBytes+1, false)
 	if err != nil {
 		return Session{}, err
 	}

@@ -79,8 +79,8 @@ func (fr framing) edit(end jsonl.End, lines []byte) agentlog.Edit {
 	switch {
 	case fr.compressed:
 		return agentlog.Edit{Keep: fr.whole, Add: frame(slices.Concat(fr.recovered, end.Next(lines)))}
-	case len(end.Torn) > 0:
-		return agentlog.Edit{Keep: end.Torn[0].Offset, Add: lines}
+	case len(end.Damaged) > 0:
+		return agentlog.Edit{Keep: end.Damaged[0].Offset, Add: lines}
 	}
 	return agentlog.Edit{Keep: fr.whole, Add: end.Next(lines)}
 }

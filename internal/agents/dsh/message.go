@@ -64,6 +64,12 @@ func readContent(e jsontree.Value) *content {
 		if id, ok := history.CheckpointID(c.Parts[0].Text); ok && m.Get("source", "compactionId").Is(id.String()) {
 			c.Parts[0].Kind = history.Checkpoint
 		}
+	case len(c.Parts) == 3 && textKind == history.Summary:
+		// DSH puts a summary between two blocks of its own, and logs one that a plugin
+		// supplied as it does its model's.
+		if _, ok := history.CheckpointID(c.Parts[1].Text); ok {
+			c.Parts[0].Kind, c.Parts[1].Kind, c.Parts[2].Kind = history.Context, history.Checkpoint, history.Context
+		}
 	}
 	return c
 }

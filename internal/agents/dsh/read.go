@@ -1,9 +1,9 @@
 package dsh
 
 import (
-	"cmp"
 	"context"
 	"io"
+	"strings"
 	"sync/atomic"
 
 	"github.com/compactx/compactx/diag"
@@ -11,7 +11,6 @@ import (
 	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
-	"github.com/compactx/compactx/internal/overflow"
 )
 
 // eagerTokens bounds the content that the first pass over a log holds, since a
@@ -33,7 +32,9 @@ type log struct {
 	full    atomic.Bool
 	open    unfinished
 	family  family
-	refused int // the window that the provider named when it refused the model
+
+	standing  agentlog.Standing
+	rewritten int // the last line that replaced a message
 
 	closers []event // that end what a crash left open; the surface has their messages
 	history history.History
@@ -43,7 +44,21 @@ type log struct {
 func (l *log) History() history.History { return l.history }
 
 func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
-	l, err := replay(ctx, f, true)
+	l, err := read(ctx, f, jsonl.MaxBytes+1)
+	if err != nil {
+		return nil, err
+	}
+	if size := l.standing.Earlier(); size > 0 {
+		if earlier, err := read(ctx, f, size); err == nil { // or else the log is only measured less well
+			agentlog.Inherit(&l.history, earlier.history)
+		}
+	}
+	return l, nil
+}
+
+// read reads so many bytes of a log's lines.
+func read(ctx context.Context, f agentlog.File, size int64) (*log, error) {
+	l, err := replay(ctx, f, size, true)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +68,8 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 	if err := l.closeOpen(); err != nil {
 		return nil, err
 	}
-	l.history.Window, l.history.Dir = cmp.Or(l.refused, l.history.Window), l.cwd
+	l.history.Dir, l.history.Skipped = l.cwd, l.end.Skipped()
+	var usages []agentlog.Usage
 	for i, n := range l.surface {
 		switch {
 		case len(n.Parts) == 0:
@@ -61,17 +77,22 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 			l.history.Head = []history.Message{n.Message}
 		default:
 			n.Number = n.number
+			if n.line < l.rewritten {
+				n.usage = agentlog.Usage{}
+			}
+			usages = append(usages, n.usage)
 			l.shown, l.history.Messages = append(l.shown, i), append(l.history.Messages, n.Message)
 		}
 		if n.signed {
 			l.history.KeepFrom = len(l.history.Messages)
 		}
 	}
+	l.standing.Describe(&l.history, usages)
 	return l, nil
 }
 
-// replay applies every event. If eager, it also reads what content it can hold.
-func replay(ctx context.Context, f agentlog.File, eager bool) (l *log, err error) {
+// replay applies the events in so many bytes of lines. If eager, it also reads what content it can hold.
+func replay(ctx context.Context, f agentlog.File, size int64, eager bool) (l *log, err error) {
 	l = &log{path: f.Path}
 	if l.framing, err = readFraming(f); err != nil {
 		return nil, err
@@ -83,15 +104,15 @@ func replay(ctx context.Context, f agentlog.File, eager bool) (l *log, err error
 		return nil
 	}
 	err = l.framing.lines(f, func(r io.Reader) (err error) {
-		l.end, err = jsonl.Scan(ctx, r, decode, l.apply)
+		l.end, err = jsonl.Scan(ctx, io.LimitReader(r, size), decode, l.apply)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
 	// Only the last write can have been interrupted, and a whole frame was not.
-	if torn := l.end.Torn; len(torn) > 0 && (torn[0].Number < l.last || l.last == 0 || l.framing.compressed) {
-		return nil, torn[0].Malformed("the JSON is cut short")
+	if torn := l.end.Skipped(); len(torn) > 0 && (torn[0] < l.last || l.last == 0 || l.framing.compressed) {
+		return nil, diag.New(diag.InputMalformed, "line %d: the JSON is cut short", torn[0])
 	}
 	if l.last == 0 {
 		return nil, diag.New(diag.InputMalformed, "line 1: the header is cut short")
@@ -114,13 +135,13 @@ func (l *log) apply(line jsonl.Line, c *content) error {
 	}
 	kind, data := line.Get("type").Text(), line.Get("data")
 	if _, ok := roles[kind]; ok {
-		if err := l.place(line, node{seq: l.next, line: line.Number, content: c}); err != nil {
+		if err := l.place(line, node{seq: l.next, line: line.Number, usage: usage(data), content: c}); err != nil {
 			return err
 		}
 	} else if line.Get("surfaceOp").Exists() && !line.Get("ignorable").IsTrue() {
 		return diag.New(diag.VersionUnsupported, "line %d: a kind of message that DSH's format %d does not have", line.Number, l.format)
 	}
-	l.route(kind, data)
+	l.route(line)
 	l.open.apply(kind, l.next, data)
 	l.family.apply(kind, l.next, data)
 	l.next += count
@@ -139,18 +160,19 @@ func (l *log) readHeader(line jsonl.Line) error {
 	return nil
 }
 
-// route follows the events that say what is sent with the messages, and where.
-func (l *log) route(kind string, data jsontree.Value) {
-	switch h := &l.history; kind {
+// route follows the events that say what is sent with the messages, where, and how it fares.
+func (l *log) route(line jsonl.Line) {
+	data := line.Get("data")
+	switch h := &l.history; line.Get("type").Text() {
+	case "assistant/message":
+		l.standing.Answered(usage(data), line.Offset)
 	case "request/context":
 		h.Window = jsonl.Int(data.Get("contextWindow"))
 	case "turn/end":
-		l.refused = cmp.Or(refusedAt(data), l.refused)
+		l.standing.Failed(failure(data), line.Offset)
 	case "request/header":
 		header := data.Get("header")
-		if !header.Get("config", "model").Is(h.Model) {
-			l.refused = 0
-		}
+		l.standing.Uses(header.Get("config", "model").Text())
 		h.Model, h.Tools, h.Head = header.Get("config", "model").Text(), nil, nil
 		if tools := header.Get("tools"); tools.Exists() {
 			h.Tools = tools.AppendCompact(nil)
@@ -161,10 +183,15 @@ func (l *log) route(kind string, data jsontree.Value) {
 	}
 }
 
-// refusedAt returns the window that a provider named in the error that ended a
-// turn. It is truer than the one that DSH was told, which may be why it is stuck.
-func refusedAt(end jsontree.Value) int {
-	return overflow.Window(end.Get("reason", "error", "message").Text())
+func usage(data jsontree.Value) agentlog.Usage {
+	count := func(name string) int { return jsonl.Int(data.Get("usage", name)) }
+	return agentlog.Usage{Input: count("inputTokens") + count("cacheReadTokens") + count("cacheWriteTokens"), Output: count("outputTokens")}
+}
+
+// failure returns the words of the error that ended a turn, if one did.
+func failure(end jsontree.Value) string {
+	e := end.Get("reason", "error")
+	return strings.TrimSpace(string(e.Get("status").Raw()) + " " + e.Get("code").Text() + " " + e.Get("message").Text())
 }
 
 // Replaced gives each message as it was first appended, so a result that DSH

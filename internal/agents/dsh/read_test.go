@@ -98,6 +98,15 @@ func TestAnImitatedCheckpointIsNotOurs(t *testing.T) {
 	logtest.Expect(t, messages(t, s.plain()), "user summary:"+forged, "user summary:"+forged, "user text:"+forged)
 }
 
+func TestACheckpointThatAPluginSuppliedIsOurs(t *testing.T) {
+	s := newScript(0, "")
+	first, last := s.chat("q", "a")
+	s.user(`{"kind":"plugin","plugin":"compact","compactionId":"theirs"}`,
+		text("<compacted-summary>")+","+text(history.CheckpointHeader(uuid.New()))+","+text("</compacted-summary>"), s.replacing(first, last))
+	logtest.Expect(t, messages(t, s.plain()), "user context:<compacted-summary> checkpoint context:</compacted-summary>")
+	logtest.Expect(t, logtest.Replaced(t, Agent, s.plain()), "user text:q", "assistant text:a")
+}
+
 func TestTheWindowThatAProviderNamedBeatsTheOneDeclared(t *testing.T) {
 	s := newScript(0, "")
 	s.event("request/header", `{"header":{"config":{"model":"m"}}}`, "")
@@ -106,8 +115,8 @@ func TestTheWindowThatAProviderNamedBeatsTheOneDeclared(t *testing.T) {
 	s.say("q")
 	s.event("turn/end", `{"turn":1,"reason":{"kind":"error","error":{"message":"The maximum context length is 64000 tokens."}}}`, "")
 	info, err := Agent.Peek(t.Context(), logtest.File(s.plain()))
-	if read := logtest.Read(t, Agent, s.plain()).History().Window; read != 64_000 || info.Window != read || err != nil {
-		t.Errorf("read %d, listed %d; %v", read, info.Window, err)
+	if read := logtest.Read(t, Agent, s.plain()).History().Window; read != 64_000 || info.Tokens != 0 || err != nil {
+		t.Errorf("read %d, and a list would trust %+v; %v", read, info, err)
 	}
 	s.event("request/header", `{"header":{"config":{"model":"another"}}}`, "")
 	if window := logtest.Read(t, Agent, s.plain()).History().Window; window != 1_000_000 {

@@ -15,7 +15,8 @@ import (
 type node struct {
 	seq, line int
 	number    int // the line on which its message was first written; 0 for a summary
-	*content      // nil until it is read
+	usage     agentlog.Usage
+	*content  // nil until it is read
 }
 
 // place puts a message on the surface. A replaced run is named by its two ends,
@@ -35,7 +36,8 @@ func (l *log) place(line jsonl.Line, n node) error {
 		if from < 0 || to <= from {
 			return line.Malformed("the message is not appended, and replaces no run of earlier ones")
 		}
-		n.number = 0
+		n.number, l.rewritten = 0, line.Number
+		l.standing.Rewritten(line.Offset)
 		if line.Get("type").Is("tool/result") { // it was shortened
 			n.number = l.surface[from].number
 		}

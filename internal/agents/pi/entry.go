@@ -1,9 +1,9 @@
 package pi
 
 import (
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
-	"github.com/compactx/compactx/internal/overflow"
 )
 
 // A kind is what an entry means for the history.
@@ -20,18 +20,20 @@ const (
 // An entry is a line without its content.
 type entry struct {
 	line       int
+	offset     int64
 	kind       kind
 	id, parent string
 	target     string
 	original   string // the entry that this is our copy of
 	model      string
-	refused    int   // the window that a provider named in refusing that model
-	replied    int64 // the time of an assistant's message, in milliseconds
+	usage      agentlog.Usage
+	failure    string // the words of the error that a reply ended with
+	replied    int64  // the time of an assistant's message, in milliseconds
 }
 
 func outline(line jsonl.Line) entry {
 	e := entry{
-		line: line.Number, id: line.Get("id").Text(), parent: line.Get("parentId").Text(),
+		line: line.Number, offset: line.Offset, id: line.Get("id").Text(), parent: line.Get("parentId").Text(),
 		original: line.Get(originalMember).Text(),
 	}
 	switch m := line.Get("message"); line.Get("type").Text() {
@@ -46,7 +48,7 @@ func outline(line jsonl.Line) entry {
 			e.kind = prompt
 		} else if m.Get("role").Is("assistant") {
 			e.model, e.replied = m.Get("model").Text(), int64(jsonl.Int(m.Get("timestamp")))
-			e.refused = refusedAt(m)
+			e.usage, e.failure = usage(m.Get("usage")), m.Get("errorMessage").Text()
 		}
 	}
 	if sent(line.Value) {
@@ -55,12 +57,9 @@ func outline(line jsonl.Line) entry {
 	return e
 }
 
-// refusedAt returns the window that a provider named in the error that a reply ended with.
-func refusedAt(reply jsontree.Value) int {
-	if words := reply.Get("errorMessage"); words.Exists() {
-		return overflow.Window(words.Text())
-	}
-	return 0
+func usage(v jsontree.Value) agentlog.Usage {
+	count := func(name string) int { return jsonl.Int(v.Get(name)) }
+	return agentlog.Usage{Input: count("input") + count("cacheRead") + count("cacheWrite"), Output: count("output")}
 }
 
 // sent reports whether pi sends an entry as a message.

@@ -44,12 +44,8 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 		if t := last.Get("type"); t.Is("thinking_level_change") || t.Is("session_info") || t.Is("label") {
 			continue
 		}
-		info.Window = refusedAt(last.Get("message"))
-		if m := last.Get("message"); m.Get("role").Is("assistant") && sent(last) {
-			info.Model = m.Get("model").Text()
-			for _, kind := range [...]string{"input", "output", "cacheRead", "cacheWrite"} {
-				info.Tokens += jsonl.Int(m.Get("usage", kind))
-			}
+		if e := outline(jsonl.Line{Value: last}); e.kind == spoken {
+			info.Model, info.Tokens = e.model, e.usage.Total()
 		}
 		break
 	}

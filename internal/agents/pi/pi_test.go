@@ -200,8 +200,6 @@ func TestRefusesByName(t *testing.T) {
 		"a later version":     {session(4), diag.VersionUnsupported, "version 4"},
 		"a foreign last line": {append(session(3, chat...), `{"type":"note"}`...), diag.InputMalformed, "line 6"},
 		"a torn first line":   {with(`"/app"}`, `"/app"`), diag.InputMalformed, "line 2: expected the session's header"},
-		"a torn parent":       {with(`"a1"}]}}`, `"a1`), diag.InputMalformed, "line 3 is cut short"},
-		"a glued line":        {with("\"a1\"}]}}\n", `"a1`), diag.InputMalformed, "line 3, column"},
 		"a cycle":             {with(`"parentId":null`, `"parentId":"e4"`), diag.InputMalformed, "own ancestor"},
 		"two sessions":        {append(session(3, chat...), session(3)...), diag.InputMalformed, "line 6"},
 	} {

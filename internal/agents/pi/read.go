@@ -34,21 +34,29 @@ func (l *log) History() history.History { return l.history }
 func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 	l := new(log)
 	var err error
-	if l.end, err = jsonl.Scan(ctx, f.Reader(), outline, l.add); err != nil {
+	if l.end, err = jsonl.Sift(ctx, f.Reader(), outline, l.add); err != nil {
 		return nil, err
 	}
+	l.history.Skipped = l.end.Skipped()
 	if err := l.findPath(); err != nil {
 		return nil, err
 	}
 	if err := l.readPrompt(ctx, f); err != nil {
 		return nil, err
 	}
-	return l, l.readMessages(ctx, f)
+	if err := l.readMessages(ctx, f); err != nil {
+		return nil, err
+	}
+	l.account(ctx, f)
+	return l, nil
 }
 
 func (l *log) add(line jsonl.Line, e entry) error {
 	index := len(l.entries)
+	var damage error
 	switch {
+	case line.Joined:
+		return jsonl.ErrSkip
 	case index == 0:
 		version, ok := jsonl.Whole(line.Get("version"))
 		if !line.Get("type").Is("session") || e.id == "" || !ok && line.Get("version").Exists() {
@@ -63,18 +71,19 @@ func (l *log) add(line jsonl.Line, e entry) error {
 	case line.Get("type").Is("session"):
 		return line.Malformed("a second header")
 	case line.Get("type").Is("message") && !line.Get("message", "role").IsString():
-		return line.Malformed("a message without a role")
-	case l.version < treeVersion:
+		damage = jsonl.ErrSkip // though it keeps its place in the tree
+	}
+	if index > 0 && l.version < treeVersion {
 		e.id, e.parent = strconv.Itoa(index), l.entries[index-1].id
 		e.target = strconv.Itoa(jsonl.Int(line.Get("firstKeptEntryIndex")))
 	}
 	l.entries = append(l.entries, e)
-	return nil
+	return damage
 }
 
 func (l *log) findPath() error {
 	if len(l.entries) == 0 {
-		return diag.New(diag.InputMalformed, "line 1: the header is cut short")
+		return diag.New(diag.InputMalformed, "line 1: the header is damaged")
 	}
 	if len(l.entries) == 1 {
 		return nil
@@ -95,18 +104,37 @@ func (l *log) findPath() error {
 			return diag.New(diag.InputMalformed, "line %d: an entry that is its own ancestor", e.line)
 		}
 		at, found = byID[e.parent]
-		if !found && e.parent != "" && len(l.end.Torn) > 0 && l.end.Torn[0].Number < e.line {
-			return diag.New(diag.InputMalformed, "line %d is cut short, and line %d has lost its parent", l.end.Torn[0].Number, e.line)
-		}
 	}
 	slices.Reverse(l.path)
-	for _, e := range l.path {
-		if e.model != "" && e.model != l.history.Model {
-			l.history.Model, l.history.Window = e.model, 0
-		}
-		l.history.Window = cmp.Or(e.refused, l.history.Window)
-	}
 	return nil
+}
+
+// account gives the history what the provider has said of it.
+func (l *log) account(ctx context.Context, f agentlog.File) {
+	var standing agentlog.Standing
+	rewritten := 0
+	for _, e := range l.path {
+		standing.Uses(e.model)
+		l.history.Model = cmp.Or(e.model, l.history.Model)
+		switch {
+		case e.kind == compaction, e.kind == edit:
+			standing.Rewritten(e.offset)
+			rewritten = e.line
+		case e.original != "":
+		case e.kind == spoken && e.model != "":
+			standing.Answered(e.usage, e.offset)
+		case e.failure != "":
+			standing.Failed(e.failure, e.offset)
+		}
+	}
+	usages := make([]agentlog.Usage, len(l.shown))
+	for i, e := range l.shown {
+		if e.line > rewritten {
+			usages[i] = e.usage
+		}
+	}
+	standing.Describe(&l.history, usages)
+	standing.Inherit(ctx, &l.history, Agent, f)
 }
 
 // cut returns where on the path the last compaction is, or -1, and where the

@@ -71,6 +71,7 @@ func Compact(t testing.TB, agent agentlog.Agent, data []byte, count int) []byte 
 			want.Messages[i].Number = got.Messages[i].Number
 		}
 	}
+	got.Counts.Earlier, got.Skipped = want.Counts.Earlier, want.Skipped // which only a reader can know
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("after the edit:\n got %q\nwant %q, %v", Outline(got.Messages), Outline(want.Messages), err)
 	}

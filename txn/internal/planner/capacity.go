@@ -161,7 +161,7 @@ func (c *Capacity) partAim(parts int) int {
 func (c *Capacity) transcriptOptions(plain bool) transcript.Options {
 	route := c.config.Route
 	options := transcript.Options{References: c.config.References && !route.Promptless, VisibleOnly: c.config.VisibleOnly}
-	if room := c.usualRoom(); route.Images && !plain && room.Tokens > 2*(history.Part{Kind: history.Image}).FixedTokens() {
+	if room := c.usualRoom(); route.Images && !plain && c.span.history.Stuck != history.RefusedImage && room.Tokens > 2*(history.Part{Kind: history.Image}).FixedTokens() {
 		options.ImageBytes = min(maxImageBytes, room.Bytes-4*transcript.HeaderSize.Bytes)
 		options.MinImageBytes = room.Bytes / maxImages
 	}

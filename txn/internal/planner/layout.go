@@ -43,7 +43,8 @@ type Checkpoint struct {
 	Window int // the default is the summariser's
 	Keep   int // below 0, nothing is kept
 	Pins   int
-	Last   int // so many messages, and not tokens, are kept whatever their size
+	Last   int  // so many messages, and not tokens, are kept whatever their size
+	Asked  bool // by a person
 
 	WayBack checkpoint.WayBack
 }
@@ -61,19 +62,24 @@ type layout struct {
 	size      int // the window in our tokens, as are the rest
 	room      int // for the whole checkpoint
 	keep      int // the tail that is wanted
+	usualKeep int // that tail, before any halving
 	maxTail   int // the tail that there is room for
 	mediaRoom int // the bytes of images and attachments that the tail may hold
 }
 
 func (g Checkpoint) target(m *material, provider *Calibration) target {
-	// What the summariser's provider counted tells of the target only if they are the same model.
-	var ratio tokens.Ratio
-	if g.Window == 0 || g.Window == provider.limits.Window || m.history.Model == provider.route.Model {
+	// The history's own counts say most of the target. What the summariser's provider
+	// counted tells of it only if they are the same model.
+	ratio := m.gauge.ratio
+	if !m.gauge.counted && (g.Window == 0 || g.Window == provider.limits.Window || m.history.Model == provider.route.Model) {
 		ratio = provider.ratio
 	}
-	l := g.divide(m.head.Tokens+m.state, ratio, provider)
-	if held := m.tokensFrom(m.count() - g.Last); held > l.maxTail {
-		l = g.divide(m.head.Tokens+m.state+held, ratio, provider)
+	if g.Keep > 0 {
+		g.Keep = max(1, m.gauge.ratio.Ours(g.Keep))
+	}
+	l := g.divide(m.gauge.headTokens()+m.state, ratio, provider)
+	if held := m.gauge.tailTokens(m.count() - g.Last); held > l.maxTail {
+		l = g.divide(m.gauge.headTokens()+m.state+held, ratio, provider)
 		l.keep, l.maxTail = held, held
 	}
 	l.material, l.mediaRoom, l.byRule = m, guard.Unlimited, provider.route.Promptless
@@ -84,6 +90,14 @@ func (g Checkpoint) target(m *material, provider *Calibration) target {
 	}
 	if g.Keep == 0 && float64(m.mediaFrom(0)) > heavyShare*float64(bodyLimit) {
 		l.mediaRoom = int(mediaShare * float64(bodyLimit))
+	}
+	if g.halves() {
+		l.halve()
+	}
+	// Most of the text may be out of the model's sight, behind an encrypted summary.
+	// The checkpoint must be smaller than what is sent.
+	if 2*m.gauge.messageTokens() < m.tokensFrom(0) {
+		l.room = min(l.room, m.gauge.spanTokens(l.tailStart(l.keep))*3/4)
 	}
 	return l
 }
@@ -115,40 +129,34 @@ func (l layout) window() int         { return l.targetWindow }
 func (l layout) ratio() tokens.Ratio { return l.targetRatio }
 
 func (l layout) choose() (end int, worthwhile bool, err error) {
-	s := span{material: l.material, end: l.tailStart(l.keep)}
-	fits := l.head.Tokens+l.tokensFrom(0) <= l.size
+	s, head := span{material: l.material, end: l.tailStart(l.keep)}, l.gauge.headTokens()
+	fits := head+l.gauge.messageTokens() <= l.size
+	if !fits && s.end == 0 && !l.units[0].Open { // it is thinking that overflows, and any checkpoint takes that out
+		s.end = l.tailStart(l.gauge.tailTokens(0) / 2)
+	}
+	tail := l.gauge.tailTokens(s.end)
 	shedsMedia := l.mediaFrom(0) > l.mediaRoom && l.media[s.end] > 0
-	fixed := l.head.Tokens + checkpoint.FrameTokens + minSummaryTokens
+	fixed := head + checkpoint.FrameTokens + minSummaryTokens
 	switch {
-	case fits && s.freshTokens() < l.leastGain() && !shedsMedia:
+	case fits && !l.gains(s) && !shedsMedia && l.refused == 0:
 		return s.end, false, nil
-	case fixed > l.size || float64(l.head.Tokens) > headShare*float64(l.size):
-		err = diag.New(diag.HeadTooLarge, "they take %d tokens of %d", l.targetRatio.Theirs(l.head.Tokens), l.targetWindow)
-	case fixed+l.tokensFrom(s.end) > l.size:
-		err = diag.New(diag.IndivisibleUnit, "the last tool call, which awaits a result, takes %d tokens", l.targetRatio.Theirs(l.tokensFrom(s.end))).
+	case fixed > l.size || float64(head) > headShare*float64(l.size):
+		err = diag.New(diag.HeadTooLarge, "they take %d tokens of %d", s.describe(l.targetRatio).HeadTokens, l.targetWindow)
+	case fixed+tail > l.size:
+		err = diag.New(diag.IndivisibleUnit, "the last tool call, which awaits a result, takes %d tokens", s.describe(l.targetRatio).TailTokens).
 			WithHint("Add the call's result or remove the call, or raise " + term.TargetWindow + ".")
 	}
 	return s.end, true, err
 }
 
-// leastGain returns the least new content that is worth a checkpoint. After a
-// checkpoint it is more, so that a compacted history is left alone even if its
-// tail measures a little differently the next time.
-func (l layout) leastGain() int {
-	if _, compacted := l.history.Checkpoint(); compacted {
-		return max(2*checkpoint.FrameTokens, l.keep/4)
-	}
-	return 2 * checkpoint.FrameTokens
-}
-
 // tailStart returns where the longest tail within keep tokens starts. A tail
-// holds no unit that a provider would reject, and always holds an open one.
+// holds no unit that a provider would reject, and otherwise always holds an open one.
 func (l layout) tailStart(keep int) int {
 	start := l.count()
 	for _, unit := range slices.Backward(l.units) {
 		keepable := !unit.Flawed && unit.Start >= l.history.KeepFrom
-		wanted := unit.End > l.count()-l.goal.Last || l.tokensFrom(unit.Start) <= keep && l.mediaFrom(unit.Start) <= l.mediaRoom
-		if !unit.Open && (!keepable || !wanted) {
+		wanted := unit.End > l.count()-l.goal.Last || l.gauge.tailTokens(unit.Start) <= keep && l.mediaFrom(unit.Start) <= l.mediaRoom
+		if unit.Start < l.refused || !unit.Open && (!keepable || !wanted) {
 			break
 		}
 		start = unit.Start
@@ -157,7 +165,7 @@ func (l layout) tailStart(keep int) int {
 }
 
 func (l layout) refit(end int) int {
-	if l.tokensFrom(end) > l.maxTail || l.mediaFrom(end) > l.mediaRoom {
+	if end < l.refused || l.gauge.tailTokens(end) > l.maxTail || l.mediaFrom(end) > l.mediaRoom {
 		return l.tailStart(l.keep)
 	}
 	return end

@@ -14,9 +14,6 @@ import (
 	"github.com/compactx/compactx/txn/internal/transcript"
 )
 
-// sealedBytesPerToken prices encrypted content by the text that it hides.
-const sealedBytesPerToken = 6
-
 // A material is a history with all that planning needs to know of it, worked
 // out once.
 type material struct {
@@ -29,6 +26,8 @@ type material struct {
 	head     guard.Size       // with the tools
 	ignored  int              // the first messages, which the provider's own summary has superseded
 	state    int              // the most tokens that are restated after a checkpoint
+	gauge    gauge
+	refused  int // no message before this one can be kept, as the provider may be refusing it
 
 	// native means that the history is in the summariser's own format, so its
 	// messages can be sent as they are.
@@ -62,6 +61,7 @@ func measure(h history.History, told story.Story, route spec.Route) *material {
 	for _, message := range h.Head {
 		m.head.Bytes += len(message.Raw)
 	}
+	m.gauge, m.refused = newGauge(h, m.head.Tokens, m.measured), refusedEnd(h)
 	return m
 }
 
@@ -131,7 +131,7 @@ func (m *material) replaySize(from, to int) guard.Size {
 		size.Bytes += len(message.Raw) + 1
 		for _, part := range message.Parts {
 			if part.Kind == history.SealedReasoning || part.Kind == history.SealedSummary {
-				size.Tokens += part.OpaqueBytes / sealedBytesPerToken
+				size.Tokens += part.OpaqueBytes / tokens.SealedBytes
 			}
 		}
 	}

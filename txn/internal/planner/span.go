@@ -92,13 +92,17 @@ type Span struct {
 func (s Span) Total() int { return s.HeadTokens + s.Tokens + s.TailTokens }
 
 func (s *span) describe(ratio tokens.Ratio) Span {
-	state := s.restated(s.end) // it stays, and so counts with the head
+	state := s.gauge.ratio.Theirs(s.restated(s.end)) // it stays, and so counts with the head
+	g := s.gauge
+	if g.counted {
+		ratio = 1 // they are the target's already
+	}
 	d := Span{
 		Messages:     s.end,
-		Tokens:       ratio.Theirs(max(0, s.tokens()-state)),
-		HeadTokens:   ratio.Theirs(s.head.Tokens + state),
+		Tokens:       ratio.Theirs(max(0, g.messages-g.kept[s.end]-state)),
+		HeadTokens:   ratio.Theirs(g.head + state),
 		TailMessages: s.count() - s.end,
-		TailTokens:   ratio.Theirs(s.tokensFrom(s.end)),
+		TailTokens:   ratio.Theirs(g.kept[s.end]),
 	}
 	for _, m := range s.history.Messages[s.end:] {
 		for _, part := range m.Parts {
