@@ -163,7 +163,7 @@ func (s *Sizes) fit(replies []Count, messages []Message) {
 				bound[c.Start] = thinking
 			}
 		}
-		if 2*grown >= sum(step) { // or else it is older messages that have shrunk
+		if grown > 0 { // or else it is older messages that have shrunk
 			stretch(step, grown)
 		}
 	}

@@ -19,11 +19,12 @@ import (
 )
 
 type log struct {
-	path    string
-	thread  string
-	project string
-	files   []*rollout // the oldest first; the last is the one that was opened
-	usage   jsontree.Value
+	path     string
+	thread   string
+	project  string
+	files    []*rollout // the oldest first; the last is the one that was opened
+	usage    jsontree.Value
+	baseline baseline
 	state
 
 	head       []item
@@ -60,7 +61,7 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 	for _, r := range l.files {
 		events, r.events = append(events, r.events...), nil
 		l.history.Model, l.history.Window = cmp.Or(r.model, l.history.Model), cmp.Or(r.window, l.history.Window)
-		l.usage = r.usage.Or(l.usage)
+		l.usage, l.baseline = r.usage.Or(l.usage), r.baseline.after(l.baseline)
 	}
 	events = withoutRollbacks(events)
 	if !l.whole && !slices.ContainsFunc(events, func(e event) bool { return e.kind == compacted }) {

@@ -49,8 +49,8 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 
 	own := l.files[len(l.files)-1]
 	var records []record
-	add := func(kind string, payload map[string][]byte) {
-		next := record{Timestamp: jsonl.Timestamp(now), Type: kind, Payload: jsonl.With(jsontree.Value{}, payload)}
+	add := func(kind string, payload []byte) {
+		next := record{Timestamp: jsonl.Timestamp(now), Type: kind, Payload: payload}
 		if own.ordered {
 			next.Ordinal = own.next + len(records)
 		}
@@ -58,11 +58,15 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 	}
 	if l.usage.Exists() {
 		last := fmt.Appendf(nil, `{"input_tokens":0,"cached_input_tokens":0,"output_tokens":0,"reasoning_output_tokens":0,"total_tokens":%d}`, r.TokensAfter)
-		add("event_msg", map[string][]byte{"type": jsonl.String("token_count"), "info": jsonl.With(l.usage, map[string][]byte{"last_token_usage": last})})
+		add("event_msg", object(map[string][]byte{"type": jsonl.String("token_count"), "info": jsonl.With(l.usage, map[string][]byte{"last_token_usage": last})}))
 	}
-	add("compacted", map[string][]byte{
+	add("compacted", object(map[string][]byte{
 		"message": jsonl.String(r.Checkpoint), "replacement_history": jsonl.Array(items), transactionMember: jsonl.String(r.ID.String()),
-	})
+	}))
+	if b := l.baseline; len(l.head) > 0 && b.state.Exists() && b.turn.Exists() {
+		add("world_state", b.ofHead())
+		add("turn_context", b.turn.Raw())
+	}
 	lines, err := jsonl.Encode(records...)
 	return agentlog.Edit{Keep: own.end.Size, Add: own.end.Next(lines)}, err
 }
@@ -76,3 +80,5 @@ func (l *log) restated(count int) (items []item) {
 	}
 	return items
 }
+
+func object(members map[string][]byte) []byte { return jsonl.With(jsontree.Value{}, members) }

@@ -124,6 +124,8 @@ type rollout struct {
 	usage  jsontree.Value // the last that was counted
 	input  int            // that it counted
 	reply  *item          // the last that the model has produced since
+
+	baseline baseline
 }
 
 func (r *rollout) open(f agentlog.File, use func(io.Reader) error) error {
@@ -176,6 +178,7 @@ func (r *rollout) add(line jsonl.Line, e event) error {
 		e.items[i].file = r
 	}
 	e.model = r.model
+	r.baseline.note(line.Value)
 	if r.path == "" {
 		e.offset = line.Offset
 	}

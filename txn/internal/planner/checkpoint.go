@@ -49,7 +49,7 @@ func (l layout) write(s span, id uuid.UUID, summary string) (string, checkpoint.
 	rest := l.frame() + l.meter.Count(summary)
 	left := cmp.Or(l.goal.Pins, max(l.room*99/100-rest, l.room/3))
 	fitting := (l.size - l.gauge.headTokens() - l.gauge.tailTokens(s.end) - rest) * 9 / 10
-	smaller := max(minSummaryTokens/2, s.tokens()-s.freshTokens()/2-rest)
+	smaller := max(minSummaryTokens/2, min(s.tokens()-s.freshTokens()/2, l.gauge.spanTokens(s.end)*9/10)-rest)
 	pins, report := s.gather().Fit(max(0, min(left, fitting, smaller)))
 	return checkpoint.Checkpoint{WayBack: l.goal.WayBack, Pins: pins, Summary: summary}.Text(id), report
 }

@@ -155,7 +155,9 @@ func (l layout) tailStart(keep int) int {
 	start := l.count()
 	for _, unit := range slices.Backward(l.units) {
 		keepable := !unit.Flawed && unit.Start >= l.history.KeepFrom
-		wanted := unit.End > l.count()-l.goal.Last || l.gauge.tailTokens(unit.Start) <= keep && l.mediaFrom(unit.Start) <= l.mediaRoom
+		// What the agent has not been sending, it may send again after a checkpoint.
+		size := max(l.gauge.tailTokens(unit.Start), l.tokensFrom(unit.Start))
+		wanted := unit.End > l.count()-l.goal.Last || size <= keep && l.mediaFrom(unit.Start) <= l.mediaRoom
 		if unit.Start < l.refused || !unit.Open && (!keepable || !wanted) {
 			break
 		}
