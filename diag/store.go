@@ -11,6 +11,7 @@ const (
 	StoreReadOnly  Code = "store-read-only"
 	StoreMissing   Code = "store-missing"
 	UnknownSession Code = "unknown-session"
+	SourceUnknown  Code = "source-unknown"
 	Fenced         Code = "fenced"
 )
 
@@ -29,6 +30,8 @@ var storeEntries = []Entry{
 		"Set " + term.Store + " to the one that was used to compact."},
 	{UnknownSession, ClassUsage, "no session is stored under that name",
 		"Check the name, and that " + term.Store + " is the one that holds it."},
+	{SourceUnknown, ClassUsage, "the store has nothing of a source with that name",
+		"Take the name from " + term.Audit + ", and check that " + term.Store + " is the one that was used to compact."},
 	{Fenced, ClassBusy, "another owner took over the history after this one's lease ran out",
 		"The new owner closes the transaction. Run again if the history is still too large."},
 }

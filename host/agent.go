@@ -82,7 +82,7 @@ func (o *operation) onDemand(ctx context.Context, demand Demand, progress func(t
 		}
 		return work()
 	})
-	if failure := o.conclude(result, err, visibleOnly); failure != nil {
+	if failure := o.conclude(ctx, result, err, visibleOnly); failure != nil {
 		result.State = cmp.Or(result.State, fsm.ClosedFailed)
 		return result, failure
 	}

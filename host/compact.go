@@ -23,23 +23,23 @@ func (o *operation) compact(ctx context.Context, v view, why cause, visibleOnly 
 			o.noteUnseen(ctx, result.ReplacedMessages-unread(v.History))
 		}
 		if err == nil || restarts == maxRestarts {
-			return result, o.conclude(result, err, visibleOnly)
+			return result, o.conclude(ctx, result, err, visibleOnly)
 		}
 		now, passed := o.afterObstacle(ctx, v, result, diag.CodeOf(err))
 		if !passed {
 			if ctx.Err() != nil && result.ID == uuid.Nil { // it ended the wait
 				err = diag.Stopped(ctx)
 			}
-			return result, o.conclude(result, err, visibleOnly)
+			return result, o.conclude(ctx, result, err, visibleOnly)
 		}
 		if why == overflow && now.reducedFrom(v) || why == pressure && !now.pressed() {
-			return txn.Result{}, o.conclude(txn.Result{}, nil, visibleOnly)
+			return txn.Result{}, o.conclude(ctx, txn.Result{}, nil, visibleOnly)
 		}
 		if why == overflow {
 			now.room = v.room
 		}
 		if err := now.checkQuestion(why); err != nil {
-			return txn.Result{}, o.conclude(txn.Result{}, err, visibleOnly)
+			return txn.Result{}, o.conclude(ctx, txn.Result{}, err, visibleOnly)
 		}
 		v = now
 	}

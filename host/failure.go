@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"time"
 
 	"github.com/google/uuid"
@@ -9,8 +10,8 @@ import (
 	"github.com/compactx/compactx/txn"
 )
 
-// A failure is how the last compaction failed. The journal has no word of one
-// that never opened a transaction, or could not close it.
+// A failure is how the last compaction failed. The journal lacks its hint, and
+// has no word of one that found the source busy or could not be written.
 type failure struct {
 	operation   uuid.UUID
 	code        diag.Code
@@ -19,11 +20,23 @@ type failure struct {
 	at          time.Time
 }
 
+// refuse journals a failure that came before any transaction, and returns it. A
+// source that cannot be read is left out, as every request would fail with it anyway.
+func (o *operation) refuse(ctx context.Context, err error) error {
+	if diag.CodeOf(err) != diag.SourceUnreadable {
+		_ = txn.Refuse(ctx, o.host.config.Journal, o.source.ID(), err) // the caller has the failure itself
+	}
+	return err
+}
+
 // conclude remembers how a compaction ended, and returns its failure if any.
-func (o *operation) conclude(result txn.Result, err error, visibleOnly bool) *diag.Error {
+func (o *operation) conclude(ctx context.Context, result txn.Result, err error, visibleOnly bool) *diag.Error {
 	failed := diag.Of(err)
 	var last *failure
 	if failed != nil {
+		if result.ID == uuid.Nil {
+			_ = o.refuse(ctx, failed)
+		}
 		if needsConsent(failed.Code) && !visibleOnly {
 			offer := *failed
 			failed = offer.WithHint(consentHint)

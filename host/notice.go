@@ -103,7 +103,7 @@ func (a Agent) notice(ctx context.Context) Notice {
 // the transaction stands until it is recovered.
 func (a Agent) abandoned(ctx context.Context, opened marker.Marker) (marker.Outcome, bool) {
 	journal := a.host.config.Journal
-	if owner, _ := marker.OwnerOf(ctx, journal, opened); owner != marker.OwnerGone {
+	if owner, _ := marker.OwnerOf(ctx, journal, opened.Source, opened.Txn); owner != marker.OwnerGone {
 		return marker.Outcome{}, false
 	}
 	last, _ := marker.Collect(ctx, journal, marker.Query{Txn: opened.Txn, Last: 1})

@@ -45,7 +45,7 @@ func (a Agent) AfterError(ctx context.Context, refused error) error {
 
 	last, retries, learned := o.refusedRequest(v, refusal)
 	if retries >= cmp.Or(v.policy.OverflowRetries, defaultRetries) {
-		return diag.Wrap(refused, diag.RetryLimit, "after %d", retries)
+		return o.refuse(ctx, diag.Wrap(refused, diag.RetryLimit, "after %d", retries))
 	}
 	// A job or another replica may have compacted the history since it was sent.
 	reduced := v.checkpoint != last.checkpoint && v.size.Tokens < last.size.Tokens
@@ -85,7 +85,7 @@ func (o *operation) refusedRequest(v view, refusal *txn.CallError) (sent, int, r
 func (o *operation) reduce(ctx context.Context, before view, refused error) (view, error) {
 	visibleOnly := o.consents(ctx)
 	if err := before.checkQuestion(overflow); err != nil {
-		return before, o.conclude(txn.Result{}, err, visibleOnly)
+		return before, o.conclude(ctx, txn.Result{}, err, visibleOnly)
 	}
 	if failure, waiting := o.backingOff(before, overflow, visibleOnly); waiting {
 		return before, failure
@@ -104,8 +104,9 @@ func (o *operation) reduce(ctx context.Context, before view, refused error) (vie
 		if now, err := o.look(ctx); err != nil || result.Committed() || pruned || now.reducedFrom(v) {
 			return now, err
 		}
+		failure = diag.Wrap(refused, diag.NothingToCompact, "about %d tokens, %d of them in the head", v.size.Tokens, v.head.Tokens)
+		_ = o.refuse(ctx, failure)
 	}
-	failure = cmp.Or(failure, diag.Wrap(refused, diag.NothingToCompact, "about %d tokens, %d of them in the head", v.size.Tokens, v.head.Tokens))
 	o.backOff(v, overflow, visibleOnly, failure)
 	return v, failure
 }

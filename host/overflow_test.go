@@ -103,7 +103,7 @@ func TestNoRetryWithoutAReduction(t *testing.T) {
 		r.before()
 		wantCode(t, r.AfterError(t.Context(), diag.ContextOverflow), diag.NothingToCompact)
 	}
-	if got := r.before().Window; journal.tries != 1 || got != window {
+	if got := r.before().Window; journal.tries != 2 || got != window { // one to compact, and one to journal the refusal
 		t.Errorf("%d tries, and a window of %d", journal.tries, got)
 	}
 

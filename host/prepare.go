@@ -135,7 +135,7 @@ func (o *operation) summariseAhead(ctx context.Context, t *task.Task, v view, op
 	})
 	code := diag.CodeOf(err)
 	if needsConsent(code) || code == diag.ReasoningUnknown { // the same request must not go again at the trigger
-		o.backOff(v, anyCause, visibleOnly, o.conclude(result, err, visibleOnly))
+		o.backOff(v, anyCause, visibleOnly, o.conclude(ctx, result, err, visibleOnly))
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -57,6 +57,6 @@ func (o *operation) recover(ctx context.Context) txn.Result {
 	if !result.Committed() {
 		return txn.Result{}
 	}
-	_ = o.conclude(result, nil, false) // there is no failure to return
+	_ = o.conclude(ctx, result, nil, false) // there is no failure to return
 	return result
 }

@@ -67,7 +67,7 @@ func (a Agent) BeforeRequest(ctx context.Context) (Request, error) {
 	r := Request{Compaction: o.recover(ctx)}
 	v, err := o.look(ctx)
 	if err != nil {
-		return Request{}, err
+		return Request{}, o.refuse(ctx, err)
 	}
 	o.noteProgress(v)
 	o.notePressure(ctx, v)
@@ -75,7 +75,7 @@ func (a Agent) BeforeRequest(ctx context.Context) (Request, error) {
 	switch {
 	case v.policy.Manual:
 	case !v.windowKnown():
-		err = diag.New(diag.WindowUnknown, "model %q", v.model).WithHint("Set Policy.Window, or the history's Window.")
+		err = o.refuse(ctx, diag.New(diag.WindowUnknown, "model %q", v.model).WithHint("Set Policy.Window, or the history's Window."))
 	case v.pressed():
 		v, err = o.relieve(ctx, &r)
 	case v.policy.Prepare:
@@ -118,7 +118,7 @@ func (o *operation) relieve(ctx context.Context, r *Request) (view, error) {
 	}
 	visibleOnly := o.consents(ctx)
 	if err := v.checkQuestion(pressure); err != nil {
-		return v, o.conclude(txn.Result{}, err, visibleOnly)
+		return v, o.conclude(ctx, txn.Result{}, err, visibleOnly)
 	}
 	if _, waiting := o.backingOff(v, pressure, visibleOnly); waiting {
 		return v, nil
@@ -181,7 +181,7 @@ func (o *operation) checkHead(ctx context.Context, v view) (tooLarge bool, failu
 		return tooLarge, nil
 	}
 	o.warn(ctx, "compaction not possible", "code", string(diag.HeadTooLarge))
-	return true, o.conclude(txn.Result{}, diag.New(diag.HeadTooLarge, "they take %d tokens and %d bytes, and the trigger is at %d and %d",
+	return true, o.conclude(ctx, txn.Result{}, diag.New(diag.HeadTooLarge, "they take %d tokens and %d bytes, and the trigger is at %d and %d",
 		v.head.Tokens, v.head.Bytes, v.trigger().Tokens, v.trigger().Bytes).
 		WithHint("Shorten the system prompt, declare fewer tools, or use a model with a larger window."), false)
 }

@@ -74,6 +74,12 @@ type Plan struct {
 	BuildsOn history.Digest `json:"builds_on,omitzero"`
 
 	Trigger Trigger `json:"trigger,omitzero"`
+	Account string  `json:"account,omitzero"` // that pays, as the summariser's route names it
+	Free    bool    `json:"free,omitzero"`    // the summariser works by rule
+	// ReadFrom is where the history was read, if that is not where the result goes.
+	ReadFrom string `json:"read_from,omitzero"`
+	// Refused means that there is no plan: the transaction only records a refusal.
+	Refused bool `json:"refused,omitzero"`
 }
 
 // A Trigger says what set a compaction off. The zero value is a demand: someone asked.

@@ -3,6 +3,8 @@ package marker
 import (
 	"context"
 
+	"github.com/google/uuid"
+
 	"github.com/compactx/compactx/diag"
 )
 
@@ -22,22 +24,22 @@ type Owners interface {
 	Owned(ctx context.Context, source string) (bool, error)
 }
 
-// OwnerOf returns the owner of the open transaction whose last marker is given.
-func OwnerOf(ctx context.Context, r Reader, last Marker) (Owner, error) {
+// OwnerOf returns the owner of a source's open transaction.
+func OwnerOf(ctx context.Context, r Reader, source string, txn uuid.UUID) (Owner, error) {
 	owners, ok := r.(Owners)
 	if !ok {
 		return "", nil
 	}
-	owned, err := owners.Owned(ctx, last.Source)
+	owned, err := owners.Owned(ctx, source)
 	if err != nil {
 		return "", diag.Or(err, diag.JournalFailed)
 	}
 	if owned {
 		return OwnerAlive, nil
 	}
-	// It may have closed the transaction and left, since that marker was read.
-	now, err := Collect(ctx, r, Query{Source: last.Source, Unclosed: true})
-	if len(now) == 0 || now[0].Txn != last.Txn {
+	// It may have closed the transaction and left, since it was seen to be open.
+	now, err := Collect(ctx, r, Query{Source: source, Unclosed: true})
+	if len(now) == 0 || now[0].Txn != txn {
 		return OwnerAlive, err
 	}
 	return OwnerGone, nil

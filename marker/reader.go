@@ -37,6 +37,9 @@ type Query struct {
 	Last int
 	// WithText fills in each marker's Text, unless it has been purged.
 	WithText bool
+	// Checked asks a store to compare each marker with what it keeps to find that
+	// marker by. If they differ, it yields both the marker and diag.JournalCorrupt.
+	Checked bool
 }
 
 // Matches reports whether q selects m, as far as one marker can show: Unclosed

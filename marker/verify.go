@@ -3,25 +3,13 @@ package marker
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/history"
-)
-
-// A Fault is a kind of thing that is wrong with a journal.
-type Fault string
-
-// The faults.
-const (
-	IllegalTransition Fault = "illegal-transition"
-	MissingRecord     Fault = "missing-record"
-	AlteredRecord     Fault = "altered-record"
-	SecondClose       Fault = "second-close"
-	OverspentBudget   Fault = "overspent-budget"
-	StaleOwner        Fault = "stale-owner" // written under a lease after a later one
 )
 
 // A Finding is one fault, and where it is if that is known.
@@ -39,6 +27,16 @@ type Verification struct {
 	Transactions int       `json:"transactions"`
 	Unclosed     int       `json:"unclosed"` // running, or awaiting recovery: no fault
 	Findings     []Finding `json:"findings"`
+	// Digest is for keeping elsewhere, and for [VerifyAgainst] later.
+	Digest Anchor `json:"digest"`
+}
+
+// An Inspector is a journal that can show more of itself than its markers.
+type Inspector interface {
+	// Inspect returns the faults in how the markers are stored.
+	Inspect(ctx context.Context) ([]Finding, error)
+	// Settled returns how many of the oldest markers will never have another come between them.
+	Settled(ctx context.Context) (int, error)
 }
 
 // Verify replays every marker through the engine's own transition table and
@@ -46,29 +44,41 @@ type Verification struct {
 // journal could not be read to its end; what is wrong in it is in the findings.
 //
 // The chain is not signed: it shows damage and careless edits, but not the work
-// of someone who rewrites every later hash.
+// of someone who leaves the store consistent. That takes [VerifyAgainst].
 func Verify(ctx context.Context, r Reader) (Verification, error) {
-	var heads []Head
-	if store, ok := r.(interface {
-		Heads(context.Context) ([]Head, error)
-	}); ok {
-		var err error
-		if heads, err = store.Heads(ctx); err != nil {
-			return Verification{}, diag.Or(err, diag.JournalFailed)
-		}
+	return VerifyAgainst(ctx, r, Anchor{})
+}
+
+// VerifyAgainst is [Verify], and also checks that the journal still starts with
+// the markers that an earlier verification took its Digest of.
+func VerifyAgainst(ctx context.Context, r Reader, earlier Anchor) (Verification, error) {
+	v := verifier{chains: map[string]*chain{}, closed: map[uuid.UUID]bool{}, settled: math.MaxInt}
+	if err := v.askStore(ctx, r); err != nil {
+		return Verification{}, diag.Or(err, diag.JournalFailed)
 	}
-	v := verifier{chains: map[string]*chain{}, closed: map[uuid.UUID]bool{}}
-	for m, err := range r.Read(ctx, Query{WithText: true}) {
+	var read Anchor
+	anchored := read == earlier
+	for m, err := range r.Read(ctx, Query{WithText: true, Checked: true}) {
 		switch {
 		case err == nil:
 			v.check(m)
-		case diag.CodeOf(err) == diag.JournalCorrupt:
-			v.Findings = append(v.Findings, Finding{Fault: AlteredRecord, Detail: diag.Of(err).Detail})
-		default:
+		case diag.CodeOf(err) != diag.JournalCorrupt:
 			return v.Verification, diag.Or(err, diag.JournalFailed)
+		case m.Version == 0:
+			v.find(m, AlteredRecord, "%s", diag.Of(err).Detail)
+		default:
+			v.find(m, AlteredIndex, "%s", diag.Of(err).Detail)
+			v.check(m)
 		}
+		if read = read.with(m); read.Markers <= v.settled {
+			v.Digest = read
+		}
+		anchored = anchored || read == earlier
 	}
-	for _, head := range heads {
+	if !anchored {
+		v.find(Marker{}, DigestMismatch, "the digest is of %d markers, which are not the oldest of the %d that are here", earlier.Markers, read.Markers)
+	}
+	for _, head := range v.heads {
 		if c := v.chain(head.Source); c.seq < head.Seq {
 			v.find(Marker{Source: head.Source, Seq: c.seq + 1}, MissingRecord, "the chain ends at %d of %d", c.seq, head.Seq)
 		}
@@ -85,6 +95,27 @@ type verifier struct {
 	Verification
 	chains map[string]*chain
 	closed map[uuid.UUID]bool
+
+	heads   []Head
+	settled int
+}
+
+// askStore takes what a store can tell beside its markers. It comes before they
+// are read, so that what is appended meanwhile is no fault.
+func (v *verifier) askStore(ctx context.Context, r Reader) (err error) {
+	if store, ok := r.(interface {
+		Heads(context.Context) ([]Head, error)
+	}); ok {
+		if v.heads, err = store.Heads(ctx); err != nil {
+			return err
+		}
+	}
+	if store, ok := r.(Inspector); ok {
+		if v.Findings, err = store.Inspect(ctx); err == nil {
+			v.settled, err = store.Settled(ctx)
+		}
+	}
+	return err
 }
 
 // A chain is how far one source's markers have been followed.

@@ -43,6 +43,7 @@ func (e *Engine) draft(ctx context.Context, src Source, opts Options) (*draft, e
 	d.plan.Plan = marker.Plan{
 		Strategy: string(opts.strategy()), Provider: route.Provider, Model: route.Model, Limits: route.Limits,
 		Budget: opts.budget(route), VisibleHistory: config.VisibleOnly, Trigger: opts.Trigger,
+		Account: route.Account, Free: route.Promptless, ReadFrom: snap.ReadFrom,
 	}
 	d.plan.Stuck, d.plan.SkippedLines = snap.History.Stuck, snap.History.Skipped
 	if len(snap.History.Messages) == 0 {

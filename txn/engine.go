@@ -9,6 +9,8 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/google/uuid"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/marker"
@@ -52,7 +54,7 @@ func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result,
 		}
 		return opts.Consent.Spend(who.consented(opts.Consent, route.Model), route.Model)
 	}
-	return own(ctx, e.journal, src, opts.reporter(), request{admit, func(o *owner) (Result, error) {
+	result, err := own(ctx, e.journal, src, opts.reporter(), request{admit, func(o *owner) (Result, error) {
 		d, err := e.draft(ctx, src, opts)
 		if err != nil {
 			return refused(err)
@@ -71,6 +73,10 @@ func (e *Engine) Compact(ctx context.Context, src Source, opts Options) (Result,
 			}
 		}
 	}})
+	if err != nil && result.ID == uuid.Nil {
+		_ = diag.Survive(func() error { return Refuse(ctx, e.journal, src.ID(), err) }) // the caller has the refusal itself
+	}
+	return result, err
 }
 
 // A CompactFunc runs one transaction, as [Engine.Compact] does.

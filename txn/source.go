@@ -41,6 +41,9 @@ type Snapshot struct {
 	// PreviewOf is set by [Preview], to the ID of the source that it reads. A
 	// type that wraps a preview passes it on.
 	PreviewOf string
+	// ReadFrom names where the history was read, if Apply writes somewhere else.
+	// It is journaled, so that the audit finds the transaction by either name.
+	ReadFrom string
 }
 
 // An Archive is a source that keeps what its checkpoints replaced.

@@ -92,6 +92,9 @@ func (s *Source) Snapshot(ctx context.Context) (snapshot txn.Snapshot, err error
 	defer s.mu.Unlock()
 	err = s.read(ctx, func(_ *opened, c *content) error {
 		snapshot = txn.Snapshot{History: c.history, Generation: s.stream.tag() + c.stamp.String()}
+		if !s.InPlace() {
+			snapshot.ReadFrom = s.in.path
+		}
 		return nil
 	})
 	return snapshot, err

@@ -84,12 +84,13 @@ func connect(url string) (backend.Database, settings, error) {
 	}
 	pool := s.pool(maxConnections)
 	return backend.Database{
-		Pool:     pool,
-		Kind:     database.DialectPostgres,
-		SerialID: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
-		HasTable: `SELECT count(*) > 0 FROM pg_tables WHERE schemaname = current_schema() AND tablename = $1`,
-		Alive:    func(ctx context.Context, owner uuid.UUID) (bool, error) { return unexpired(ctx, pool, owner) },
-		Explain:  explain,
+		Pool:         pool,
+		Kind:         database.DialectPostgres,
+		SerialID:     "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+		HasTable:     `SELECT count(*) > 0 FROM pg_tables WHERE schemaname = current_schema() AND tablename = $1`,
+		Alive:        func(ctx context.Context, owner uuid.UUID) (bool, error) { return unexpired(ctx, pool, owner) },
+		Explain:      explain,
+		AwaitAppends: func(ctx context.Context) error { return awaitAppends(ctx, pool) },
 		Scrub: func(ctx context.Context) error {
 			_, err := pool.ExecContext(ctx, `VACUUM compactx_texts`)
 			return err

@@ -7,7 +7,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/compactx/compactx/fsm"
-	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
 )
@@ -40,10 +39,8 @@ func (l lease) Append(ctx context.Context, m marker.Marker) error {
 	if err != nil {
 		return err
 	}
-	var family, source []byte
-	if f := m.Family(); f != (history.Digest{}) {
-		family = f[:]
-	}
+	var source []byte
+	index := indexOf(m)
 	if !utf8.ValidString(m.Source) {
 		source = []byte(m.Source)
 	}
@@ -52,7 +49,7 @@ func (l lease) Append(ctx context.Context, m marker.Marker) error {
 		err := tx.QueryRowContext(ctx, `
 			INSERT INTO compactx_markers (chain, txn, family, ends, source, body)
 			VALUES ($1, $2, $3, $4, $5, $6) RETURNING id`,
-			l.key[:], m.Txn[:], family, marker.Query{Ends: true}.Matches(m), source, body).Scan(&id)
+			l.key[:], index.txn, index.family, index.ends, source, body).Scan(&id)
 		if err == nil && m.Text != "" {
 			_, err = exec(ctx, tx, `INSERT INTO compactx_texts (marker, chain, written, decides, body) VALUES ($1, $2, $3, $4, $5)`,
 				id, l.key[:], nanos(m.Time), m.Event == fsm.Decide, []byte(m.Text))

@@ -52,10 +52,13 @@ func (db *DB) Read(ctx context.Context, q marker.Query) iter.Seq2[marker.Marker,
 
 type markerRow struct {
 	source, body, text []byte
+	index              index // only if the query is Checked
 	err                error
 }
 
-func (r *markerRow) columns() []any { return []any{&r.source, &r.body, &r.text} }
+func (r *markerRow) columns() []any {
+	return []any{&r.source, &r.body, &r.text, &r.index.chain, &r.index.txn, &r.index.family, &r.index.ends}
+}
 
 // A batch is a run of rows, decoded by whoever first needs them.
 type batch struct {
@@ -84,6 +87,9 @@ func (b *batch) decode() {
 			m.Text = string(row.text)
 			if row.source != nil {
 				m.Source = string(row.source)
+			}
+			if row.index.chain != nil {
+				row.err = row.index.check(*m)
 			}
 		}
 	})
@@ -136,12 +142,16 @@ func selection(q marker.Query) (query string, args []any) {
 	if q.WithText {
 		text = `(SELECT t.body FROM compactx_texts t WHERE t.marker = m.id)`
 	}
+	checked := `NULL, NULL, NULL, FALSE`
+	if q.Checked {
+		checked = `chain, txn, family, ends`
+	}
 	from := fmt.Sprintf(`compactx_markers m%s ORDER BY %s, id`, where.sql, index)
 	if q.Last > 0 {
-		from = fmt.Sprintf(`(SELECT id, source, body FROM compactx_markers%s ORDER BY %s DESC, id DESC LIMIT %s) m ORDER BY id`,
+		from = fmt.Sprintf(`(SELECT * FROM compactx_markers%s ORDER BY %s DESC, id DESC LIMIT %s) m ORDER BY id`,
 			where.sql, index, where.arg(q.Last))
 	}
-	return `SELECT source, body, ` + text + ` FROM ` + from, where.args
+	return `SELECT source, body, ` + text + `, ` + checked + ` FROM ` + from, where.args
 }
 
 // conditions build a WHERE clause and its arguments.

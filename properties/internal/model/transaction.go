@@ -37,7 +37,10 @@ func (t *transaction) closed() bool { return t.state == "committed" || t.state =
 
 // Writing checks a marker that r is about to write.
 func (m *Model) Writing(r *Run, k marker.Marker, now time.Time) {
-	if k.Event == fsm.Open {
+	if k.Event == fsm.Open && k.Plan.Refused { // it only records that the run had no transaction of its own
+		m.Require(r.own == nil && k.Plan.Budget == 0, BoundedSpend, "a refusal has a budget, or follows a transaction of its run")
+		m.transactions[k.Txn] = &transaction{id: k.Txn, run: r, plan: *k.Plan}
+	} else if k.Event == fsm.Open {
 		if r.own != nil { // only a budget that the engine chose may be followed by another
 			m.Require(r.Budget == 0 && r.own.state == "closed-failed", BoundedSpend, "a run opened a second transaction")
 			r.earlierCalls += r.own.calls

@@ -95,6 +95,8 @@ func (p *process) stored(m marker.Marker) {
 	switch {
 	case m.Plan != nil && m.Plan.Undoes != uuid.Nil:
 		line += " an undo"
+	case m.Plan != nil && m.Plan.Refused:
+		line += " a refusal"
 	case m.Plan != nil:
 		line += fmt.Sprintf(" %s, span %d, calls %d of %d", m.Plan.Strategy, m.Plan.SpanMessages, m.Plan.Calls, m.Plan.Budget)
 	case m.Event == fsm.Dispatch:

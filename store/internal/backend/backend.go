@@ -25,6 +25,9 @@ type Database struct {
 	// Alive reports whether an owner that any process started is alive. It
 	// changes nothing.
 	Alive func(ctx context.Context, owner uuid.UUID) (bool, error)
+	// AwaitAppends returns once every transaction that is now inserting a marker
+	// has ended. It is nil with OneWriter.
+	AwaitAppends func(context.Context) error
 	// Explain names an error of the driver or the operating system.
 	Explain func(error) *diag.Error
 	// Scrub removes what deleted text has left in the database's files.

@@ -12,7 +12,7 @@ type Route struct {
 	Provider string // "openai", "extractive" and so on
 	Model    string
 	// Account tells payers apart, so that one's summaries never serve another.
-	// It covers the endpoint, is not a secret, and is journaled only inside digests.
+	// It covers the endpoint, and is no secret: it is journaled, for the audit to add up by.
 	Account string
 
 	Format string // the name of the history.Format that it can replay, or ""
