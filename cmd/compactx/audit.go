@@ -13,67 +13,139 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/marker"
+	"github.com/compactx/compactx/txn"
 )
 
 // shortID is how much of an ID a list shows. Any unique prefix names a transaction.
 const shortID = 8
 
+// auditStates are what --state takes, and what each selects.
+var auditStates = map[string]marker.Filter{
+	"running":                {Owner: marker.OwnerAlive},
+	"abandoned":              {Owner: marker.OwnerGone},
+	string(fsm.Planned):      {State: fsm.Planned},
+	string(fsm.Segmenting):   {State: fsm.Segmenting},
+	string(fsm.Final):        {State: fsm.Final},
+	string(fsm.Committing):   {State: fsm.Committing},
+	string(fsm.Committed):    {State: fsm.Committed},
+	string(fsm.ClosedFailed): {State: fsm.ClosedFailed},
+}
+
+type auditFlags struct {
+	filter                 marker.Filter
+	source, state, against string
+	verify, cost           bool
+	limit                  int
+
+	anchor marker.Anchor // against, once it is checked
+}
+
 func (a *app) auditCommand() *cobra.Command {
-	var filter marker.Filter
-	var verify bool
-	var limit int
+	var f auditFlags
 	cmd := &cobra.Command{
-		Use:   "audit [ID] [--verify]",
-		Short: "List transactions, show one's timeline, or verify the journal",
+		Use:   "audit [ID] [--verify | --cost]",
+		Short: "List transactions, show one's timeline, add up their cost, or verify the journal",
 		Long:  "Read the journal. Audit never repairs anything, and prints no history text.",
-		Example: `  compactx audit --code call-limit --since 7d
+		Example: `  compactx audit --latest --state closed-failed   # which sessions are stuck?
+  compactx audit --cost --since 12h               # what did last night cost?
   compactx audit 3f2a91c4
   compactx audit --verify`,
 		Args: checked(cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ctx := cmd.Context()
-			if filter.Code != "" {
-				if err := checkCode(filter.Code); err != nil {
-					return err
-				}
+			if !cmd.Flags().Changed("limit") && a.json {
+				f.limit = 0
 			}
-			if _, err := a.readStore(ctx); err != nil && verify && a.store != "" {
-				return err // a mistyped name must not pass for a sound journal
-			}
-			journal, err := a.readJournal(ctx)
-			if err != nil {
+			if err := f.check(cmd); err != nil {
 				return err
 			}
-
-			var id uuid.UUID
-			if len(args) == 1 {
-				if id, err = findTransaction(ctx, journal, args[0]); err != nil {
-					return err
-				}
-			}
-			switch {
-			case verify:
-				return a.verify(ctx, journal, id)
-			case id != uuid.Nil:
-				return a.timeline(ctx, journal, id)
-			}
-			if !cmd.Flags().Changed("limit") && a.json {
-				limit = 0
-			}
-			filter.Source = sourceID(filter.Source)
-			return a.listTransactions(ctx, journal, filter, limit)
+			return a.audit(cmd.Context(), args, &f)
 		},
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&verify, "verify", false, "replay the journal through the state machine, and fail on any fault")
-	flags.StringVar((*string)(&filter.Code), "code", "", "only transactions that failed with this code")
-	flags.StringVar(&filter.Source, "source", "", "only transactions on this file, or the source with this ID")
-	flags.Var((*moment)(&filter.Since), "since", "only transactions opened since this age (90m, 7d), date or time")
-	flags.Var((*moment)(&filter.Until), "until", "only transactions opened before this")
-	flags.IntVar(&limit, "limit", 50, "list only the newest so many, or all for 0; with --json, all unless given")
+	flags.BoolVar(&f.verify, "verify", false, "replay the journal through the state machine, fail on any fault, and print a digest to keep")
+	flags.StringVar(&f.against, "against", "", "verify, and check that the journal still holds all that it did when it gave this digest")
+	flags.BoolVar(&f.cost, "cost", false, "add up the calls of the transactions selected, by source, account and model")
+	flags.BoolVar(&f.filter.Latest, "latest", false, "only each source's newest transaction")
+	flags.StringVar(&f.state, "state", "", "only transactions in this state, or those that are open and running or abandoned")
+	flags.StringVar((*string)(&f.filter.Code), "code", "", "only transactions that failed with this code")
+	flags.StringVar(&f.source, "source", "", "only transactions on this file and the copies compacted from it, or the source with this ID")
+	flags.Var((*moment)(&f.filter.Since), "since", "only transactions opened since this age (90m, 7d), date or time")
+	flags.Var((*moment)(&f.filter.Until), "until", "only transactions opened before this")
+	flags.IntVar(&f.limit, "limit", 50, "list only the newest so many, or all for 0; with --json, all unless given")
 	_ = cmd.RegisterFlagCompletionFunc("code", completeCodes)
+	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(slices.Sorted(maps.Keys(auditStates)), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
+}
+
+// check finds mistakes in the flags, and finishes f.
+func (f *auditFlags) check(cmd *cobra.Command) error {
+	state, known := auditStates[f.state]
+	f.filter.State, f.filter.Owner = state.State, state.Owner
+	anchored := cmd.Flags().Changed("against") // an empty one must not pass for a match
+	f.verify = f.verify || anchored
+	switch {
+	case f.state != "" && !known:
+		return diag.New(diag.InvalidOption, "--state is one of %s", list(slices.Sorted(maps.Keys(auditStates))...))
+	case f.verify && f.cost:
+		return diag.New(diag.InvalidOption, "--verify and --cost exclude each other")
+	case anchored:
+		return f.anchor.UnmarshalText([]byte(f.against))
+	case f.filter.Code != "":
+		return checkCode(f.filter.Code)
+	}
+	return nil
+}
+
+func (a *app) audit(ctx context.Context, args []string, f *auditFlags) error {
+	if _, err := a.readStore(ctx); err != nil && f.verify && a.store != "" {
+		return err // a mistyped name must not pass for a sound journal
+	}
+	journal, err := a.readJournal(ctx)
+	if err != nil {
+		return err
+	}
+	var id uuid.UUID
+	if len(args) == 1 {
+		if id, err = findTransaction(ctx, journal, args[0]); err != nil {
+			return err
+		}
+	}
+	switch {
+	case f.verify:
+		return a.verify(ctx, journal, id, f.anchor)
+	case id != uuid.Nil:
+		return a.timeline(ctx, journal, id)
+	}
+	if f.filter.Sources, err = a.audited(ctx, journal, f); err != nil {
+		return err
+	}
+	listing, err := marker.List(ctx, journal, f.filter)
+	switch {
+	case err != nil:
+		return err
+	case f.cost:
+		return a.cost(ctx, journal, listing.Transactions)
+	}
+	return a.listTransactions(listing, f.limit)
+}
+
+// audited returns the sources that --source selects, or nil for all. Previews
+// change nothing, so a list has them only if there is nothing else. They do cost.
+func (a *app) audited(ctx context.Context, journal marker.Reader, f *auditFlags) ([]string, error) {
+	if f.source == "" {
+		return nil, nil
+	}
+	sources, err := a.sourcesNamed(ctx, journal, f.source)
+	changed := slices.DeleteFunc(slices.Clone(sources), func(source string) bool { return strings.HasPrefix(source, txn.PreviewID("")) })
+	switch {
+	case len(sources) == 0:
+		return []string{f.source}, err // which selects nothing
+	case len(changed) == 0 || f.cost:
+		return sources, nil
+	}
+	return changed, nil
 }
 
 // findTransaction returns the one transaction whose ID starts with prefix.
@@ -93,11 +165,7 @@ func findTransaction(ctx context.Context, journal marker.Reader, prefix string) 
 	return found[0].ID, nil
 }
 
-func (a *app) listTransactions(ctx context.Context, journal marker.Reader, filter marker.Filter, limit int) error {
-	listing, err := marker.List(ctx, journal, filter)
-	if err != nil {
-		return err
-	}
+func (a *app) listTransactions(listing marker.Listing, limit int) error {
 	total := len(listing.Transactions)
 	if limit > 0 {
 		listing.Transactions = listing.Transactions[max(0, total-limit):]
@@ -132,10 +200,18 @@ func tally[Name ~string](counts map[Name]int) string {
 }
 
 func describeEnd(t marker.Transaction) string {
-	if t.Code != "" {
-		return string(t.State) + " (" + string(t.Code) + ")"
+	why := string(t.Code)
+	switch {
+	case t.MayHaveApplied:
+		why += ", may have been applied"
+	case t.Owner == marker.OwnerAlive:
+		why = "running"
+	case t.Owner == marker.OwnerGone:
+		why = "abandoned"
+	case why == "":
+		return string(t.State)
 	}
-	return string(t.State)
+	return string(t.State) + " (" + why + ")"
 }
 
 func describeTokens(t marker.Transaction) string {
@@ -146,31 +222,4 @@ func describeTokens(t marker.Transaction) string {
 		return number(t.TokensBefore) + " -> " + number(t.TokensAfter)
 	}
 	return number(t.TokensBefore)
-}
-
-// verify checks the whole journal. Given an ID, it reports only on that transaction.
-func (a *app) verify(ctx context.Context, journal marker.Reader, id uuid.UUID) error {
-	v, err := marker.Verify(ctx, journal)
-	if err != nil {
-		return err
-	}
-	v.Findings = slices.DeleteFunc(v.Findings, func(f marker.Finding) bool { return id != uuid.Nil && f.Txn != uuid.Nil && f.Txn != id })
-	if len(v.Findings) > 0 {
-		err = diag.New(diag.JournalCorrupt, "%s", count(len(v.Findings), "fault")).
-			WithHint("Nothing was repaired. Keep the store as evidence, and pass another --store to go on.")
-	}
-	if a.json {
-		return a.printOutcome(struct {
-			OK                  bool `json:"ok"`
-			marker.Verification `json:",inline"`
-			failureReport       `json:",inline"`
-		}{err == nil, v, describeFailure(err)}, err)
-	}
-	t := newTable(a.stdout)
-	for _, f := range v.Findings {
-		t.row(string(f.Fault), fmt.Sprintf("%s #%d", f.Source, f.Seq), f.Txn.String()[:shortID], f.Detail)
-	}
-	t.row(list("Replayed "+count(v.Markers, "marker")+" of "+count(v.Transactions, "transaction"),
-		some(v.Unclosed, "transaction", " still open"), cmp.Or(some(len(v.Findings), "fault", ""), "no faults")) + ".")
-	return cmp.Or(t.flush(), err)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/compactx/compactx/diag"
@@ -63,13 +64,18 @@ func (a *app) compact(ctx context.Context, name string, f *compactFlags) error {
 		return err
 	}
 	var report compactReport
+	id := opened.ID()
 	if f.preview() {
+		id = txn.PreviewID(id)
 		report, err = a.transact(ctx, txn.Preview(f.windowed(opened)), opened, f)
 	} else {
 		err = opened.WhileIdle(ctx, func() error {
 			report, err = a.transact(ctx, f.windowed(opened), opened, f)
 			return err
 		})
+	}
+	if report.Result.ID == uuid.Nil {
+		_ = txn.Refuse(ctx, a.db, id, err) // the user is told of the refusal itself
 	}
 	// A run that was killed may have had a source that nobody will name again.
 	if _, err := txn.Sweep(ctx, a.db); err != nil {

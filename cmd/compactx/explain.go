@@ -4,12 +4,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/marker"
 )
 
 func (a *app) explainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "explain [CODE]",
-		Short:             "List the diagnostics, or explain one",
+		Short:             "List the diagnostics and the audit's faults, or explain one",
 		Example:           `  compactx explain call-limit`,
 		Args:              checked(cobra.MaximumNArgs(1)),
 		ValidArgsFunction: completeCodes,
@@ -23,12 +24,16 @@ func (a *app) explainCommand() *cobra.Command {
 			}
 			if a.json {
 				return a.printJSON(struct {
-					Diagnostics []diag.Entry `json:"diagnostics"`
-				}{entries})
+					Diagnostics []diag.Entry        `json:"diagnostics"`
+					Faults      []marker.FaultEntry `json:"faults"`
+				}{entries, marker.Faults()})
 			}
 			t := newTable(a.stdout)
 			for _, entry := range entries {
 				t.row(string(entry.Code), string(entry.Class), entry.Message)
+			}
+			for _, entry := range marker.Faults() {
+				t.row(string(entry.Fault), "audit", entry.Message)
 			}
 			return t.flush()
 		},
@@ -36,6 +41,11 @@ func (a *app) explainCommand() *cobra.Command {
 }
 
 func (a *app) explain(code diag.Code) error {
+	for _, entry := range marker.Faults() {
+		if string(entry.Fault) == string(code) {
+			return a.explainFault(entry)
+		}
+	}
 	if err := checkCode(code); err != nil {
 		return err
 	}
@@ -47,6 +57,17 @@ func (a *app) explain(code diag.Code) error {
 	t := newTable(a.stdout)
 	t.row(code.Error())
 	t.row("  class", string(entry.Class)+" (exit status "+number(exitStatus[entry.Class])+")")
+	t.row("  hint", entry.Hint)
+	return t.flush()
+}
+
+func (a *app) explainFault(entry marker.FaultEntry) error {
+	if a.json {
+		return a.printJSON(entry)
+	}
+	t := newTable(a.stdout)
+	t.row(string(entry.Fault) + ": " + entry.Message)
+	t.row("  found by", "`compactx audit --verify` (exit status "+number(exitStatus[diag.JournalCorrupt.Class()])+")")
 	t.row("  hint", entry.Hint)
 	return t.flush()
 }

@@ -1,20 +1,22 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/store/file"
-	"github.com/compactx/compactx/txn"
 )
 
 // A purgeReport counts what purge deleted.
 type purgeReport struct {
-	Texts     int `json:"texts"` // summaries and checkpoints
-	Originals int `json:"originals"`
+	Texts     int      `json:"texts"` // summaries and checkpoints
+	Originals int      `json:"originals"`
+	Sources   []string `json:"sources,omitzero"` // that --source named
 }
 
 func (a *app) purgeCommand() *cobra.Command {
@@ -32,36 +34,54 @@ that are kept for undo and recall. The markers stay, so audit still verifies.`,
 			if all == (purge != marker.Purge{}) {
 				return diag.New(diag.InvalidOption, "purge takes --older-than or --source, or else --all")
 			}
-			db, err := a.openStore(cmd.Context())
+			report, err := a.purge(cmd.Context(), purge)
 			if err != nil {
-				return err
-			}
-
-			var report purgeReport
-			id := sourceID(purge.Source)
-			sources := []string{id}
-			if id != "" {
-				sources = append(sources, txn.PreviewID(id))
-			}
-			for _, purge.Source = range sources {
-				texts, err := db.Purge(cmd.Context(), purge)
-				report.Texts += texts
-				if err != nil {
-					return err
-				}
-			}
-			if report.Originals, err = file.Purge(a.keepDir(), id, purge.Before); err != nil {
 				return err
 			}
 			if a.json {
 				return a.printJSON(report)
 			}
-			fmt.Fprintf(a.stdout, "Deleted %s and %s.\n", count(report.Texts, "summary"), count(report.Originals, "kept original"))
-			return nil
+			t := newTable(a.stdout)
+			t.row(fmt.Sprintf("Deleted %s and %s.", count(report.Texts, "summary"), count(report.Originals, "kept original")))
+			for _, source := range report.Sources {
+				t.row("  of " + source)
+			}
+			return t.flush()
 		},
 	}
 	cmd.Flags().Var((*moment)(&purge.Before), "older-than", "only what was stored before this age (90m, 30d), date or time")
-	cmd.Flags().StringVar(&purge.Source, "source", "", "only what was stored for this file, or the source with this ID")
+	cmd.Flags().StringVar(&purge.Source, "source", "", "only what was stored for this file and the copies compacted from it, or the source with this ID")
 	cmd.Flags().BoolVar(&all, "all", false, "everything")
 	return cmd
+}
+
+func (a *app) purge(ctx context.Context, p marker.Purge) (report purgeReport, err error) {
+	db, err := a.openStore(ctx)
+	if err != nil {
+		return report, err
+	}
+	name, sources := p.Source, []string{""} // which selects all
+	if name != "" {
+		if report.Sources, err = a.sourcesNamed(ctx, db, name); err != nil {
+			return report, err
+		}
+		if sources = slices.Clone(report.Sources); len(sources) == 0 {
+			sources = []string{realPath(name)} // its originals may have outlasted a journal that was moved aside
+		}
+	}
+	for _, p.Source = range sources {
+		texts, err := db.Purge(ctx, p)
+		if err != nil {
+			return report, err
+		}
+		originals, err := file.Purge(a.keepDir(), p.Source, p.Before)
+		if err != nil {
+			return report, err
+		}
+		report.Texts, report.Originals = report.Texts+texts, report.Originals+originals
+	}
+	if name != "" && len(report.Sources)+report.Originals == 0 {
+		return report, diag.New(diag.SourceUnknown, "%q", name)
+	}
+	return report, nil
 }

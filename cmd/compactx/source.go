@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 
@@ -88,18 +86,3 @@ func (storedSource) Kind() string               { return "stored session" }
 func (storedSource) KeepsOriginals() bool       { return false }
 func (storedSource) Resume() string             { return "" }
 func (storedSource) Copy(context.Context) error { return nil }
-
-// sourceID returns the journal's name for a file. Anything else is taken to be that name.
-func sourceID(name string) string {
-	if _, err := os.Stat(name); err != nil {
-		if name != "" && !strings.Contains(name, ":") { // a file that is gone
-			name, _ = filepath.Abs(name)
-		}
-		return name
-	}
-	src, err := file.Open(name, file.Options{})
-	if err != nil {
-		return name
-	}
-	return src.ID()
-}

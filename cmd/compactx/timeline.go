@@ -24,7 +24,7 @@ func (a *app) timeline(ctx context.Context, journal marker.Reader, id uuid.UUID)
 	t.row("transaction", line.ID.String())
 	t.row("source", line.Source)
 	t.row("opened", line.Opened.Local().Format(time.RFC3339))
-	t.row("state", list(describeEnd(line.Transaction), count(line.Calls, "call"), describeSpend(line.Usage, line.Cost)))
+	t.row("state", list(describeEnd(line.Transaction), count(line.Calls, "call"), describeKnownSpend(line.Spend())))
 	t.row("tokens", describeTokens(line.Transaction))
 	if line.Code != "" {
 		t.row("stopped by", list(line.Code.Error(), line.Detail))
@@ -39,6 +39,8 @@ func (a *app) timeline(ctx context.Context, journal marker.Reader, id uuid.UUID)
 
 func describeMarker(m marker.Marker) string {
 	switch p, c, d, o := m.Plan, m.Call, m.Decision, m.Outcome; {
+	case p != nil && p.Refused:
+		return "refused before there was a plan"
 	case p != nil && p.Undoes == uuid.Nil:
 		return list(p.Strategy+" on "+p.Provider+" "+p.Model, count(p.SpanTokens, "token")+" in "+count(p.SpanMessages, "message"),
 			fmt.Sprintf("%d of %d calls planned", p.Calls, p.Budget))
