@@ -35,7 +35,7 @@ run reuses its summaries.`,
 		Example: `  compactx compact history.json --target-window 64000 -o small.json
   compactx compact session.jsonl --in-place --provider anthropic --model claude-haiku-4-5
   compactx compact - -o - --provider openai --base-url http://127.0.0.1:8080/v1 <history.json`,
-		Args: checked(cobra.ExactArgs(1)),
+		Args: withFile(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case f.inPlace && f.file.Output != "":

@@ -21,7 +21,7 @@ func (a *app) planCommand() *cobra.Command {
 		Short:   "Say what compact would do: sizes, segments, calls and cost",
 		Long:    "Plan a compaction. No model is called and nothing is written.",
 		Example: `  compactx plan history.json --provider openai --model gpt-5-mini`,
-		Args:    checked(cobra.ExactArgs(1)),
+		Args:    withFile(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.check(cmd); err != nil {
 				return err

@@ -30,7 +30,7 @@ func (a *app) recallCommand() *cobra.Command {
 		Short: "Search the messages that checkpoints replaced, or print one",
 		Example: `  compactx recall session.jsonl "connection refused"
   compactx recall session.jsonl --message 412 --around 2`,
-		Args: checked(cobra.MinimumNArgs(1)),
+		Args: withFile(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("message") == (len(args) > 1) {
 				return diag.New(diag.InvalidOption, "recall takes a query, or else --message")

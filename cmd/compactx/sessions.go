@@ -6,18 +6,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/internal/agents"
 	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/store/file"
 )
-
-const barCells = 10
 
 // A sessionsReport is what sessions prints.
 type sessionsReport struct {
@@ -25,60 +23,83 @@ type sessionsReport struct {
 }
 
 func (a *app) sessionsCommand() *cobra.Command {
-	return &cobra.Command{
+	var all bool
+	cmd := &cobra.Command{
 		Use:   "sessions",
-		Short: "List your agents' sessions, and how full each is",
-		Long: `List the sessions of DSH, Claude Code, Codex and pi, the latest first. Any
-command that takes FILE also takes an ID from this list, or its first 8 or more
-characters.`,
-		Example: `  compactx sessions | head`,
-		Args:    checked(cobra.NoArgs),
+		Short: "List your agents' sessions, and which are stuck",
+		Long: `List the sessions of DSH, Claude Code, Codex and pi: this folder's first, then
+the latest. Any command that takes FILE also takes an ID from this list.`,
+		Example: `  compactx sessions
+  compactx sessions --all | grep -i billing`,
+		Args: checked(cobra.NoArgs),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			sessions, err := agents.Sessions(cmd.Context(), a.home())
 			if err != nil {
 				return err
 			}
-			windows := map[string]int{"": 0}
-			for i := range sessions {
-				s := &sessions[i]
-				if _, known := windows[s.Model]; !known && s.Window == 0 {
-					model, _ := provider.Lookup(s.Model)
-					windows[s.Model] = model.Window
-				}
-				s.Window = cmp.Or(s.Window, windows[s.Model])
-			}
-			if a.json {
+			fillWindows(sessions)
+			here := a.currentProject(sessions)
+			elsewhere := func(s agents.Session) bool { return here == "" || s.Project != here }
+			sessions = append(
+				slices.DeleteFunc(slices.Clone(sessions), elsewhere),
+				slices.DeleteFunc(sessions, func(s agents.Session) bool { return !elsewhere(s) })...)
+			switch l := a.newListing(here); {
+			case a.json:
 				return a.printJSON(sessionsReport{sessions})
+			case len(sessions) == 0:
+				_, err := fmt.Fprintf(a.stdout, "No sessions of DSH, Claude Code, Codex or pi were found in %s.\n", cell(l.home))
+				return outputError(err)
+			case l.terminal && !all:
+				shown := l.latest(sessions)
+				return l.print(a.stdout, shown, len(sessions)-len(shown))
+			default:
+				return l.print(a.stdout, sessions, 0)
 			}
-			return a.printSessions(sessions)
 		},
 	}
+	cmd.Flags().BoolVar(&all, "all", false, "on a terminal too, list every session and not only the latest")
+	return cmd
 }
 
-func (a *app) printSessions(sessions []agents.Session) error {
-	t := newTable(a.stdout)
-	if len(sessions) == 0 {
-		t.row("No sessions of DSH, Claude Code, Codex or pi were found in " + a.home().Dir + ".")
-		return t.flush()
-	}
-	t.row("AGENT", "ID", "AGE", "TOKENS", "FULL", "PROJECT")
-	for _, s := range sessions {
-		size, full := number(s.Tokens), fullness(s.Tokens, s.Window)
-		if s.Problem != nil {
-			size, full = "-", string(s.Problem.Code)
+// fillWindows gives each session the window that compact would fit it to.
+func fillWindows(sessions []agents.Session) {
+	listed := map[string]int{"": 0}
+	for i, s := range sessions {
+		if _, known := listed[s.Model]; !known {
+			model, _ := provider.Lookup(s.Model)
+			listed[s.Model] = model.Window
 		}
-		t.row(s.Agent, cmp.Or(s.ID, "-"), humanize.Time(s.Modified), size, full, cmp.Or(s.Project, s.Path))
+		sessions[i].Window = s.WindowOr(listed[s.Model])
 	}
-	return t.flush()
 }
 
-func fullness(tokens, window int) string {
-	if window <= 0 {
-		return "window unknown"
+// currentProject returns the working folder, or the nearest above it, that has
+// sessions. The home folder is above most, so it counts only if it is the working one.
+func (a *app) currentProject(sessions []agents.Session) string {
+	working, _ := os.Getwd() // then no folder is this one
+	resolved, _ := filepath.EvalSymlinks(working)
+	for _, dir := range []string{working, resolved} {
+		for {
+			if slices.ContainsFunc(sessions, func(s agents.Session) bool { return s.Project == dir }) {
+				return dir
+			}
+			if dir = filepath.Dir(dir); dir == a.home().Dir || dir == filepath.Dir(dir) {
+				break
+			}
+		}
 	}
-	share := max(0, float64(tokens)/float64(window))
-	filled := int(min(share, 1)*barCells + 0.5)
-	return fmt.Sprintf("%s%s %3.0f%%", strings.Repeat("█", filled), strings.Repeat("░", barCells-filled), 100*share)
+	return ""
+}
+
+// withFile is [checked] for a command whose first argument is FILE.
+func withFile(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return diag.New(diag.InvalidOption, "%s needs a FILE or a session's ID", cmd.Name()).
+				WithHint("Run `compactx sessions` to find a session, then `%s ID`.", cmd.CommandPath())
+		}
+		return checked(check)(cmd, args)
+	}
 }
 
 // home returns where the agents look for their files.

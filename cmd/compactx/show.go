@@ -32,7 +32,7 @@ func (a *app) showCommand() *cobra.Command {
 		Use:     "show FILE",
 		Short:   "Print the history that the model would be sent",
 		Example: `  compactx show session.jsonl | less`,
-		Args:    checked(cobra.ExactArgs(1)),
+		Args:    withFile(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			go tokens.Load()
 			src, err := a.openSource(cmd.Context(), args[0], file.Options{})

@@ -18,7 +18,7 @@ func (a *app) undoCommand() *cobra.Command {
 		Long: `Restore the history from before the last compaction. Messages that came after
 it are kept, so this also works once the agent has resumed. Quit the agent first.`,
 		Example: `  compactx undo session.jsonl`,
-		Args:    checked(cobra.ExactArgs(1)),
+		Args:    withFile(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			result, err := a.undo(cmd.Context(), args[0], opts)
 			report := compactReport{Result: result}

@@ -14,6 +14,7 @@ import (
 	"github.com/compactx/compactx/history/openai"
 	"github.com/compactx/compactx/history/responses"
 	"github.com/compactx/compactx/internal/formats"
+	"github.com/compactx/compactx/internal/jsonl"
 	"github.com/compactx/compactx/internal/jsontree"
 	"github.com/compactx/compactx/internal/msgjson"
 )
@@ -53,6 +54,9 @@ func ParseAs(data []byte, format history.Format) (*Document, error) {
 	}
 	body, items, err := locate(values)
 	if err != nil {
+		return nil, err
+	}
+	if err := jsonl.CanHold(len(items), 0); err != nil {
 		return nil, err
 	}
 	if format == nil {

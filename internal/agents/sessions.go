@@ -10,19 +10,32 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/agents/agentlog"
+	"github.com/compactx/compactx/internal/zframe"
 )
 
-// minIDPrefix keeps a mistyped file name from being taken for a session.
-const minIDPrefix = 8
+const (
+	// minIDPrefix keeps a mistyped file name from being taken for a session.
+	minIDPrefix = 8
+	// measureTime is how long a list waits for the size of one session.
+	measureTime = 10 * time.Second
+	// readBytes bounds the logs that are being read whole at once. A larger one is read
+	// alone, and so is one that may inflate to that.
+	readBytes = 64 << 20
+)
 
 // A Session is a log in the place where its agent keeps them.
 type Session struct {
-	Agent    string    `json:"agent"`
-	ID       string    `json:"id"`
+	Agent string `json:"agent"`
+	ID    string `json:"id"`
+	// ShortID is the shortest start of the ID that [Find] takes for it.
+	ShortID string `json:"short_id"`
+	// About is its title, or the start of the first thing that the person typed.
+	About    string    `json:"about,omitzero"`
 	Path     string    `json:"path"`
 	Project  string    `json:"project"`
 	Modified time.Time `json:"modified"`
@@ -37,13 +50,44 @@ type Session struct {
 	Problem *diag.Error `json:"problem,omitzero"`
 
 	subagent bool
+	counts   history.Counts
+}
+
+// WindowOr is [history.History.WindowOr] for the session.
+func (s Session) WindowOr(listed int) int {
+	return history.History{Window: s.Window, Counts: s.counts}.WindowOr(listed)
 }
 
 // Sessions lists the sessions of every agent, the latest first, without those
 // of subagents.
 func Sessions(ctx context.Context, home agentlog.Home) ([]Session, error) {
 	sessions, err := survey(ctx, home, true)
+	abbreviate(sessions)
 	return slices.DeleteFunc(sessions, func(s Session) bool { return s.subagent }), err
+}
+
+// abbreviate gives each session its ShortID.
+func abbreviate(sessions []Session) {
+	ids := make([]string, len(sessions))
+	for i, s := range sessions {
+		ids[i] = s.ID
+	}
+	slices.Sort(ids)
+	ids = slices.Compact(ids)
+	for i, s := range sessions {
+		at, _ := slices.BinarySearch(ids, s.ID)
+		// DSH starts every ID with the same word.
+		length := len(s.ID) - len(strings.TrimPrefix(s.ID, "session-")) + minIDPrefix
+		if len(s.ID) <= 2*minIDPrefix { // a name, rather than a random ID
+			length = len(s.ID)
+		}
+		for _, other := range ids[max(0, at-1):min(len(ids), at+2)] {
+			for other != s.ID && length < len(s.ID) && strings.HasPrefix(other, s.ID[:length]) {
+				length++
+			}
+		}
+		sessions[i].ShortID = strings.ToValidUTF8(s.ID[:min(length, len(s.ID))], "")
+	}
 }
 
 // Find returns the path of the session whose ID is id, or starts with it. It
@@ -70,6 +114,7 @@ func survey(ctx context.Context, home agentlog.Home, measure bool) ([]Session, e
 	var (
 		found []*Session
 		group errgroup.Group
+		room  = semaphore.NewWeighted(readBytes)
 	)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, agent := range All {
@@ -78,7 +123,7 @@ func survey(ctx context.Context, home agentlog.Home, measure bool) ([]Session, e
 			found = append(found, s)
 			group.Go(func() error {
 				if ctx.Err() == nil {
-					s.Problem = diag.Of(s.describe(ctx, agent, measure))
+					s.Problem = diag.Of(s.describe(ctx, agent, measure, room))
 				}
 				return nil
 			})
@@ -95,7 +140,7 @@ func survey(ctx context.Context, home agentlog.Home, measure bool) ([]Session, e
 	return slices.CompactFunc(sessions, func(a, b Session) bool { return a.Path == b.Path }), nil
 }
 
-func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bool) error {
+func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bool, room *semaphore.Weighted) error {
 	stat, err := os.Stat(s.Path)
 	if err != nil || !stat.Mode().IsRegular() { // opening a pipe would wait for its writer
 		return diag.Wrap(err, diag.SourceUnreadable, "%s", s.Path)
@@ -109,14 +154,40 @@ func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bo
 	f := agentlog.File{Path: s.Path, Data: handle, Size: stat.Size()}
 	info, err := agent.Peek(ctx, f)
 	s.ID, s.Project, s.Model, s.Tokens, s.Window, s.subagent = info.ID, info.Project, info.Model, info.Tokens, info.Window, info.Subagent
-	if err != nil || !measure || info.Subagent || info.Tokens > 0 {
+	s.counts.Accepted = info.Tokens
+	if !measure || info.Subagent {
 		return err
 	}
+	s.About = agentlog.Topic(agent, f)
+	if err != nil || info.Tokens > 0 {
+		return err
+	}
+	weight := min(f.Size, readBytes)
+	if zframe.Starts(f.Data) {
+		weight = readBytes
+	}
+	if err := room.Acquire(ctx, weight); err != nil {
+		return err
+	}
+	defer room.Release(weight)
+	if err = s.measure(ctx, agent, f); diag.CodeOf(err) == diag.InputOversize {
+		runtime.GC() // or the next such log would take as much again
+	}
+	return err
+}
+
+// measure reads a log whole.
+func (s *Session) measure(ctx context.Context, agent agentlog.Agent, f agentlog.File) error {
+	ctx, cancel := context.WithTimeout(ctx, measureTime)
+	defer cancel()
 	log, err := agent.Read(ctx, f)
-	if err != nil {
+	if ctx.Err() != nil {
+		return diag.New(diag.InputOversize, "not measured within %s", measureTime).WithHint("Name the session to any other command, which reads it all.")
+	} else if err != nil {
 		return err
 	}
 	h := log.History()
 	s.Model, s.Tokens, s.Window, s.Stuck = cmp.Or(h.Model, s.Model), h.Tokens(), cmp.Or(h.Window, s.Window), h.Stuck
+	s.counts = history.Counts{Accepted: h.Counts.Accepted, Refused: h.Counts.Refused}
 	return nil
 }

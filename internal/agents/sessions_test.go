@@ -72,6 +72,34 @@ func TestSessionsAndFind(t *testing.T) {
 	}
 }
 
+func TestAboutIsTheTitleOrTheFirstThingTyped(t *testing.T) {
+	const (
+		id     = "01000000-0000-7000-8000-000000000001"
+		claude = `{"type":"user","uuid":"a","message":{"role":"user","content":"<command-name>/clear</command-name>"}}
+{"type":"user","uuid":"b","parentUuid":"a","isMeta":true,"message":{"role":"user","content":"Injected."}}
+{"type":"user","uuid":"c","parentUuid":"b","message":{"role":"user","content":"m"}}
+`
+		codex = `{"type":"session_meta","payload":{"id":"` + id + `"}}
+{"type":"response_item","payload":{"type":"message","role":"user","content":"<environment_context>e</environment_context>"}}
+{"type":"response_item","payload":{"type":"message","role":"user","content":"m"}}
+`
+	)
+	for name, log := range map[string][2]string{
+		".claude/projects/p/" + id + ".jsonl":                   {claude, `{"type":"ai-title","aiTitle":"Named"}`},
+		".codex/sessions/2026/01/01/rollout-t-" + id + ".jsonl": {codex, `{"type":"event_msg","payload":{"type":"thread_name_updated","thread_name":"Named"}}`},
+		".pi/agent/sessions/p/1.jsonl":                          {piHeader + piLine(0), `{"type":"session_info","id":"n","parentId":"e1","name":"Named"}`},
+		".dsh/sessions/p/d/session.v4.jsonl":                    {dshHeader + dshLine, `{"type":"session/title","seq":1,"data":{"title":"Named"}}`},
+	} {
+		for text, want := range map[string]string{log[0]: "m", log[0] + log[1] + "\n": "Named"} {
+			home := scratchHome(t)
+			write(t, filepath.Join(home.Dir, name), text)
+			if sessions, err := Sessions(t.Context(), home); err != nil || len(sessions) != 1 || sessions[0].About != want {
+				t.Errorf("%s: %+v, %v; want %q", name, sessions, err, want)
+			}
+		}
+	}
+}
+
 func BenchmarkSessions(b *testing.B) {
 	home, text := scratchHome(b), new(strings.Builder)
 	text.WriteString(piHeader)

@@ -77,8 +77,18 @@ func Trim(line []byte) []byte {
 	return bytes.Trim(bytes.TrimPrefix(line, []byte("\ufeff")), " \t\r\n\x00")
 }
 
+// maxLineValues keeps the parts of one record from taking many times its bytes.
+const maxLineValues = 1 << 22
+
+func fewValues(values, _ int) error {
+	if values > maxLineValues {
+		return diag.New(diag.InputOversize, "line 1: over %d JSON values", maxLineValues)
+	}
+	return nil
+}
+
 func parse(record []byte) (jsontree.Value, error) {
-	v, err := jsontree.Parse(record)
+	v, err := jsontree.ParseWithin(record, fewValues)
 	if err == nil && !v.IsObject() {
 		err = diag.New(diag.InputMalformed, "line 1: this is not a JSON object")
 	}

@@ -22,6 +22,8 @@ const (
 	MaxBytes = 16 << 30
 	// MaxLineBytes bounds one record of a log.
 	MaxLineBytes = 256 << 20
+	// MaxLines counts blank ones too. A reader may hold a few words for each record.
+	MaxLines = 1 << 23
 
 	// maxDamaged is far more lines than crashes leave. Each costs much more than a record.
 	maxDamaged = 10_000
@@ -161,6 +163,9 @@ type splitter struct {
 func (s *splitter) fill(t *text) error {
 	if s.offset > MaxBytes {
 		return diag.New(diag.InputOversize, "over %d GiB", MaxBytes>>30)
+	}
+	if s.number > MaxLines {
+		return diag.New(diag.InputOversize, "over %d lines", MaxLines)
 	}
 	buf := append(t.bytes[:0], s.rest...)
 	cut := 0

@@ -41,6 +41,14 @@ func (v Value) Raw() []byte {
 	return v.tree.data[start:end:end]
 }
 
+// Count returns how many values v is made of, with itself and the names of members.
+func (v Value) Count() int {
+	if v.tree == nil {
+		return 0
+	}
+	return int(v.tree.nodes[v.index].next - v.index)
+}
+
 func (v Value) first() byte {
 	if v.tree == nil {
 		return 0

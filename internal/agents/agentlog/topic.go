@@ -45,7 +45,7 @@ func Topic(agent Topical, f File) string {
 			return nil
 		})
 	}
-	return excerpt.Start(strings.Join(strings.Fields(excerpt.Start(topic, 4*topicBytes)), " "), topicBytes)
+	return excerpt.Line(topic, topicBytes)
 }
 
 func latestTitle(agent Topical, text []byte) (title string) {

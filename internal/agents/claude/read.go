@@ -133,7 +133,7 @@ func (t *tree) decode(line jsonl.Line) history.Message {
 // sent: after a boundary, Claude Code makes much the same one again.
 func (l *log) load(ctx context.Context, f agentlog.File, visible []*record, g reading) error {
 	content := make(map[int]history.Message, len(visible))
-	err := jsonl.Pick(ctx, f.Reader(), append(lines(visible), g.prompt, g.tools), l.tree.decode, func(line jsonl.Line, m history.Message) error {
+	err := jsonl.Hold(ctx, f.Reader(), append(lines(visible), g.prompt, g.tools), l.tree.decode, func(line jsonl.Line, m history.Message) error {
 		content[line.Number] = m
 		if line.Number == g.tools {
 			l.history.Tools = line.Get("attachment", "tools").AppendCompact(nil)

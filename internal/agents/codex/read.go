@@ -72,6 +72,13 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 		l.apply(e)
 	}
 
+	var size int64
+	for _, it := range l.readable {
+		size += int64(it.size)
+	}
+	if err := jsonl.CanHold(len(l.readable), size); err != nil {
+		return nil, err
+	}
 	content := make(map[item]history.Message, len(l.readable))
 	err := load(ctx, f, l.files, slices.Concat(l.readable, l.sent), decode, func(it item, m history.Message) { content[it] = m })
 	if err != nil {

@@ -18,6 +18,9 @@ import (
 // takes a second pass.
 var eagerTokens = 10_000_000
 
+// eagerWeight leaves a very large event to that pass too, as several are decoded at once.
+const eagerWeight = 4 << 20
+
 type log struct {
 	path, cwd string
 	format    int
@@ -98,7 +101,7 @@ func replay(ctx context.Context, f agentlog.File, size int64, eager bool) (l *lo
 		return nil, err
 	}
 	decode := func(line jsonl.Line) *content {
-		if eager && !l.full.Load() && line.Get("surfaceOp").Exists() {
+		if eager && !l.full.Load() && line.Get("surfaceOp").Exists() && line.Weight() < eagerWeight {
 			return readContent(line.Value)
 		}
 		return nil

@@ -55,7 +55,7 @@ func (l *log) place(line jsonl.Line, n node) error {
 	}
 	l.full.Store(l.held > eagerTokens)
 	l.surface = slices.Replace(l.surface, from, to, n)
-	return nil
+	return jsonl.CanHold(len(l.surface), 0)
 }
 
 // find returns the place of an event on the surface, or -1.
@@ -81,7 +81,7 @@ func (l *log) fill(ctx context.Context, f agentlog.File) error {
 		}
 	}
 	err := l.framing.lines(f, func(r io.Reader) error {
-		return jsonl.Pick(ctx, r, lines, func(line jsonl.Line) *content { return readContent(line.Value) },
+		return jsonl.Hold(ctx, r, lines, func(line jsonl.Line) *content { return readContent(line.Value) },
 			func(line jsonl.Line, c *content) error {
 				missing[line.Number].content = c
 				delete(missing, line.Number)

@@ -27,7 +27,7 @@ func (l *log) readPrompt(ctx context.Context, f agentlog.File) error {
 		}
 		sections[name] = text
 	}
-	err := jsonl.Pick(ctx, f.Reader(), lines(l.path, prompt), func(line jsonl.Line) jsontree.Value {
+	err := jsonl.Hold(ctx, f.Reader(), lines(l.path, prompt), func(line jsonl.Line) jsontree.Value {
 		return line.Get("message")
 	}, func(line jsonl.Line, m jsontree.Value) error {
 		set(fmt.Sprint(line.Number), msgjson.Readable(m.Get("content")))

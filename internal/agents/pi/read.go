@@ -157,7 +157,7 @@ func (l *log) cut() (last, kept int) {
 func (l *log) edits(ctx context.Context, f agentlog.File) (map[string]jsontree.Value, error) {
 	_, kept := l.cut()
 	edits := map[string]jsontree.Value{}
-	return edits, jsonl.Pick(ctx, f.Reader(), lines(l.path[kept:], edit), func(line jsonl.Line) jsontree.Value {
+	return edits, jsonl.Hold(ctx, f.Reader(), lines(l.path[kept:], edit), func(line jsonl.Line) jsontree.Value {
 		return jsonl.Detach(line.Get("replacement", "content"))
 	}, func(line jsonl.Line, content jsontree.Value) error {
 		edits[line.Get("targetId").Text()] = content
@@ -204,7 +204,7 @@ func (l *log) readMessages(ctx context.Context, f agentlog.File) error {
 		}
 	}
 	messages := make(map[int]history.Message, len(visible))
-	err = jsonl.Pick(ctx, f.Reader(), append(lines(visible, spoken), lines(visible, compaction)...), func(line jsonl.Line) history.Message {
+	err = jsonl.Hold(ctx, f.Reader(), append(lines(visible, spoken), lines(visible, compaction)...), func(line jsonl.Line) history.Message {
 		return message(line.Value, edits[line.Get("id").Text()])
 	}, func(line jsonl.Line, m history.Message) error {
 		messages[line.Number] = m
