@@ -326,3 +326,14 @@ func TestAgreesWithDSHOnRealLogs(t *testing.T) {
 		})
 	}
 }
+
+func TestTheSizeIsTheProvidersBeforeAndAfterACheckpoint(t *testing.T) {
+	s := newScript(0, "")
+	s.chat("q", "a")
+	for _, data := range [][]byte{s.plain(), s.framed(2)} {
+		before, after := logtest.Read(t, Agent, data).History().Tokens(), logtest.Read(t, Agent, logtest.Compact(t, Agent, data, 1)).History().Tokens()
+		if before != 920 || after < 920 || after > 1000 {
+			t.Errorf("%d, then %d", before, after)
+		}
+	}
+}

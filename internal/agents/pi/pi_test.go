@@ -236,3 +236,29 @@ func FuzzRead(f *testing.F) {
 	logtest.Fuzz(f, Agent, session(1, chat...), session(3, append(chat, `"type":"compaction","summary":"s","firstKeptEntryId":"e3"`,
 		reply(`{"type":"thinking","thinkingSignature":"x"},`+call("a")), `"type":"context_edit","targetId":"e4","replacement":{"content":"c"}`)...))
 }
+
+func TestDamagedLinesAreSkippedAndNamed(t *testing.T) {
+	for _, damage := range []string{"\"a1\n", `"a1"}]}} {}` + "\n"} { // pi then loses all before it too
+		h := logtest.Read(t, Agent, bytes.Replace(session(3, chat...), []byte("\"a1\"}]}}\n"), []byte(damage), 1)).History()
+		if logtest.Expect(t, h.Messages, "user text:q2", "assistant text:a2"); fmt.Sprint(h.Skipped) != "[3]" {
+			t.Errorf("skipped %v", h.Skipped)
+		}
+	}
+}
+
+func TestTheSizeIsTheProvidersBeforeAndAfterACheckpoint(t *testing.T) {
+	data := session(3, chat[:2]...)
+	before, after := logtest.Read(t, Agent, data).History().Tokens(), logtest.Read(t, Agent, logtest.Compact(t, Agent, data, 1)).History().Tokens()
+	if before != 1000 || after < 1000 || after > 1100 {
+		t.Errorf("%d, then %d", before, after)
+	}
+}
+
+func TestACheckpointThatAnExtensionSuppliedIsOurs(t *testing.T) {
+	entry := fmt.Sprintf(`"type":"compaction","firstKeptEntryId":"e2","summary":%q,"fromHook":`, history.CheckpointHeader(uuid.New()))
+	for _, hooked := range []bool{true, false} {
+		if _, ours := logtest.Read(t, Agent, session(3, chat[0], chat[1], fmt.Sprint(entry, hooked))).History().Checkpoint(); ours != hooked {
+			t.Errorf("fromHook %t: taken for ours: %t", hooked, ours)
+		}
+	}
+}

@@ -34,13 +34,15 @@ var build = sync.OnceValues(func() ([]byte, error) {
 type box struct {
 	*testing.T
 	dir string
+	// settings choose another release of an agent or another model, as PI=pi-next does.
+	settings []string
 }
 
 func newBox(t *testing.T) box {
 	if out, err := build(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	return box{t, t.TempDir()}
+	return box{T: t, dir: t.TempDir()}
 }
 
 func (b box) check(err error) {
@@ -95,6 +97,7 @@ func (b box) run(program string, args ...string) []byte {
 	node := filepath.Join(os.Getenv("COMPACTX_TEST_RIGS"), "node", "bin")
 	cmd.Dir, cmd.Stderr = b.dir, &stderr
 	cmd.Env = []string{"HOME=" + b.path("home"), fmt.Sprintf("PATH=%s%c%s", node, os.PathListSeparator, os.Getenv("PATH"))}
+	cmd.Env = append(cmd.Env, b.settings...)
 	out, err := cmd.Output()
 	if err != nil {
 		b.Fatalf("%s %.200s: %v\n%.2000s\n%.2000s", filepath.Base(program), strings.Join(args, " "), err, out, &stderr)

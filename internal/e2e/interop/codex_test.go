@@ -20,7 +20,7 @@ import (
 func init() {
 	const window = 272_000
 	agents = append(agents, agent{
-		name: "codex", protocol: mockprovider.Responses, window: window,
+		name: "codex", protocol: mockprovider.Responses, window: window, newer: "CODEX_MODEL=gpt-6.2-sol",
 		// The mock under-reports usage until the last turn, so that Codex does not compact.
 		grow: func(b box) request { return lastOf(b.drive("codex", []string{"LOWUSAGE=82"}, "-", "grow:82")) },
 		resume: func(b box, s session, steps ...string) []request {

@@ -18,7 +18,7 @@ func init() {
 			"api":"openai-completions","apiKey":"dummy","models":[{"id":"mock-1","reasoning":true,"contextWindow":%d,"maxTokens":16000}]}}}`, window))
 	}
 	agents = append(agents, agent{
-		name: "pi", protocol: mockprovider.OpenAI, window: window,
+		name: "pi", protocol: mockprovider.OpenAI, window: window, newer: "PI=pi-next",
 		grow: func(b box) request {
 			configure(b, 10*window)
 			requests := b.boxed("node", b.rig("agents/drive.mjs"), "pi", "-", "grow:32")

@@ -25,6 +25,8 @@ type agent struct {
 	name     string
 	protocol string // that it speaks to its mock
 	window   int    // in the mock's tokens, of four bytes each
+	// newer is a setting that chooses its newer release, or a model that changes its requests.
+	newer string
 	// movesContext is set if it sends injected text in other places than the log
 	// has it, and with other tags around it.
 	movesContext bool
@@ -75,8 +77,9 @@ func facts(text []byte) []string {
 
 func TestASessionOfThreeWindowsIsRescued(t *testing.T) {
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
-	eachAgent(t, func(t *testing.T, a agent) {
+	rescue := func(t *testing.T, a agent, settings ...string) {
 		b := newBox(t)
+		b.settings = settings
 		before := a.grow(b).body.Raw()
 		listed := b.compactx("sessions").Get("sessions")
 		s := session{listed.First().Get("id").Text(), listed.First().Get("path").Text()}
@@ -139,6 +142,11 @@ func TestASessionOfThreeWindowsIsRescued(t *testing.T) {
 		}
 		if !strings.Contains(last, "PROBE three") {
 			t.Error("the agent does not go on after its own compaction")
+		}
+	}
+	eachAgent(t, func(t *testing.T, a agent) {
+		if rescue(t, a); a.newer != "" {
+			t.Run(a.newer, func(t *testing.T) { rescue(t, a, a.newer) })
 		}
 	})
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/compactx/compactx/internal/jsontree"
 )
 
 // What a request costs beyond its text, in tokens.
@@ -130,7 +132,8 @@ func (p *Provider) inspect(protocol string, data []byte) Request {
 	req.Text, req.Images = r.text.String(), r.images
 	req.Tokens = p.count(req.Text) + messageTokens*(len(b.Messages)+len(b.Input)) + imageTokens*r.images
 
-	if req.Refusal = check(b); req.Refusal == nil && p.Window > 0 && req.Tokens+req.Cap > p.Window {
+	tree, _ := jsontree.Parse(data) // it has been parsed already
+	if req.Refusal = cmp.Or(checkContent(tree), check(b)); req.Refusal == nil && p.Window > 0 && req.Tokens+req.Cap > p.Window {
 		req.Refusal = overflow(req, p.Window)
 	}
 	return req
