@@ -40,7 +40,7 @@ type Entry struct {
 }
 
 var catalogue = sorted(engineEntries, providerEntries, storeEntries, inputEntries,
-	hostEntries, subagentEntries, proxyEntries)
+	hostEntries, subagentEntries, proxyEntries, installEntries)
 
 func sorted(groups ...[]Entry) []Entry {
 	all := slices.Concat(groups...)

@@ -191,6 +191,8 @@ type Outcome struct {
 	// MayHaveApplied means that the history had changed when a later owner came to
 	// finish the commit. Whether it took the checkpoint before that is not known.
 	MayHaveApplied bool `json:"may_have_applied,omitzero"`
+	// AppliedBy names the agent that applied the checkpoint, if compactx only handed it over.
+	AppliedBy string `json:"applied_by,omitzero"`
 }
 
 // Step returns the transition that m records.

@@ -185,6 +185,9 @@ func (t *transaction) conclude(failure *diag.Error) (Result, error) {
 	return result, failure
 }
 
+// A source that hands over has another program apply each replacement, and names it.
+type handsOver interface{ Applier() string }
+
 // apply carries out the decision, and closes the transaction if it is carried out.
 func (t *transaction) apply(ctx context.Context) error {
 	decided := t.bracket.Decided
@@ -198,6 +201,9 @@ func (t *transaction) apply(ctx context.Context) error {
 		return diag.Wrap(err, diag.CommitUnknown, "the source answered %s", string(code))
 	}
 	outcome := &marker.Outcome{Totals: t.bracket.Totals(), TokensAfter: decided.Decision.Replacement.TokensAfter, Recovered: t.recovered}
+	if source, ok := t.owner.source.(handsOver); ok && !t.discards() {
+		outcome.AppliedBy = source.Applier()
+	}
 	if err := t.step(ctx, marker.Marker{Event: fsm.Applied, Outcome: outcome}); err != nil {
 		return diag.Wrap(err, diag.CommitUnknown, "the source took it, but the journal answered %s", string(diag.CodeOf(err)))
 	}

@@ -204,6 +204,8 @@ func describeEnd(t marker.Transaction) string {
 	switch {
 	case t.MayHaveApplied:
 		why += ", may have been applied"
+	case t.AppliedBy != "":
+		why = "applied by " + t.AppliedBy
 	case t.Owner == marker.OwnerAlive:
 		why = "running"
 	case t.Owner == marker.OwnerGone:

@@ -26,7 +26,8 @@ pi. It may also be an ID from "compactx sessions", session:NAME for a session in
 the store, or - for standard input.
 
 Settings come from flags, then COMPACTX_* variables, then the config file.`,
-		Example: `  compactx sessions                        # find the session that is stuck
+		Example: `  compactx install                         # make each agent's own /compact use compactx
+  compactx sessions                        # find the session that is stuck
   compactx compact SESSION-ID --in-place   # compact it, with no key and no network
   compactx undo SESSION-ID                 # change your mind`,
 		Version:       cmp.Or(version, moduleVersion()),
@@ -50,6 +51,9 @@ Settings come from flags, then COMPACTX_* variables, then the config file.`,
 	settings(flags, "store", "json", "verbose")
 
 	root.AddCommand(
+		a.installCommand(),
+		a.uninstallCommand(),
+		a.adapterCommand(),
 		a.compactCommand(),
 		a.planCommand(),
 		a.showCommand(),

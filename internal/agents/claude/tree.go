@@ -42,9 +42,9 @@ func newTree(records []*record) *tree {
 	for _, r := range records {
 		if parent := t.byID[r.parent]; parent != nil && parent.kind == boundary {
 			finished[parent] = true
-			if r.hooked && r.original == "" {
-				r.summary, t.supplied[r.line] = true, true
-			}
+		}
+		if r.hooked && r.original == "" && t.followsBoundary(r) {
+			r.summary, t.supplied[r.line] = true, true
 		}
 	}
 	t.records = slices.DeleteFunc(records, func(r *record) bool { return t.byID[r.id] != r || r.kind == boundary && !finished[r] })
@@ -58,6 +58,20 @@ func newTree(records []*record) *tree {
 		t.splice(t.last.cut)
 	}
 	return t
+}
+
+// followsBoundary reports whether r is the first message after a boundary. In the
+// middle of a turn, Claude Code puts attachments between the two.
+func (t *tree) followsBoundary(r *record) bool {
+	for {
+		parent := t.byID[r.parent]
+		if parent == nil || parent.line >= r.line || parent.kind == prompt || parent.kind == reply {
+			return false
+		}
+		if r = parent; r.kind == boundary {
+			return true
+		}
+	}
 }
 
 // splice puts the preserved records after their anchor.
