@@ -14,6 +14,10 @@ import (
 	"github.com/compactx/compactx/txn"
 )
 
+// largestTarget is the window in which a checkpoint is at its largest. In a larger
+// one only the tail would grow, and bring the next compaction nearer.
+const largestTarget = 400_000
+
 // Compact runs one transaction for a running agent. Unless it returns an error, it
 // has ended the exchange.
 func Compact(ctx context.Context, journal txn.Journal, req Request, out *Output, logger *slog.Logger) error {
@@ -22,8 +26,16 @@ func Compact(ctx context.Context, journal txn.Journal, req Request, out *Output,
 		return err
 	}
 	defer s.close()
-	src := live{watched{s}, req.Records, out}
-	if err := closeEarlier(ctx, journal, src.watched); err != nil {
+	// An earlier run may still be watching the log for its checkpoint.
+	pollFor(ctx, applyWait+time.Second, func() bool {
+		err = compact(ctx, journal, req, live{watched{s}, req.Records, out}, logger)
+		return diag.CodeOf(err) != diag.Busy
+	})
+	return err
+}
+
+func compact(ctx context.Context, journal txn.Journal, req Request, src live, logger *slog.Logger) error {
+	if _, err := txn.Recover(ctx, journal, src.watched); err != nil {
 		return err
 	}
 	snapshot, err := src.Snapshot(ctx)
@@ -32,7 +44,7 @@ func Compact(ctx context.Context, journal txn.Journal, req Request, out *Output,
 	}
 	engine := runner.Runner{Journal: journal, Summarizer: extractive.Summarizer{}}
 	if req.Model != nil {
-		model, err := newAgentModel(req, out)
+		model, err := newAgentModel(req, src.out)
 		if err != nil {
 			return err
 		}
@@ -50,29 +62,16 @@ func Compact(ctx context.Context, journal txn.Journal, req Request, out *Output,
 	case req.Automatic: // to skip it would leave the agent stuck
 		return diag.New(diag.NothingToCompact, "").WithHint("The agent's own compaction may do more.")
 	}
-	return out.send(event{Skip: "compactx found too little to compact."})
-}
-
-// closeEarlier closes a transaction that an earlier run left open. That run may
-// still be watching the log, so it is waited for.
-func closeEarlier(ctx context.Context, journal txn.Journal, src watched) (err error) {
-	pollFor(ctx, applyWait+time.Second, func() bool {
-		_, err = txn.Recover(ctx, journal, src)
-		return diag.CodeOf(err) != diag.Busy
-	})
-	return err
+	return src.out.send(event{Skip: "compactx found too little to compact."})
 }
 
 // target returns the window that the result must fit. An agent compacts by itself at
 // four fifths of the window that it can really use, or more, and that may be far
 // less than the one that it believes in.
 func (r Request) target(h history.History) int {
-	window := min(cmp.Or(r.Window, guard.Unlimited), cmp.Or(h.Window, guard.Unlimited))
+	window := min(largestTarget, cmp.Or(r.Window, largestTarget), cmp.Or(h.Window, largestTarget))
 	if r.Automatic {
-		window = min(window, h.Tokens()*5/4)
-	}
-	if window == guard.Unlimited {
-		return 0
+		return min(window, h.Tokens()*5/4)
 	}
 	return window
 }

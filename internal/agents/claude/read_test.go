@@ -131,6 +131,8 @@ func TestACheckpointThatAPluginSuppliedIsOurs(t *testing.T) {
 	logtest.Expect(t, logtest.Replaced(t, Agent, data), "user text:u1", "assistant text:a1", "user text:u2")
 	logtest.Compact(t, Agent, data, 3)
 	logtest.Expect(t, messages(t, greeting(cutAt("a1", ""), user("S<B")+hook)), "user summary:S")
+	midTurn := messages(t, greeting(cutAt("a1", ""), node("d<B", "attachment", `"attachment":{"type":"date"},"rendered":"today"`), says("S<d", checkpoint)+hook))
+	logtest.Expect(t, midTurn, "user checkpoint", "user context:today")
 }
 
 func TestTheLogNamesItsModelWindowAndHead(t *testing.T) {

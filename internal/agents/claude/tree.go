@@ -74,6 +74,16 @@ func (t *tree) followsBoundary(r *record) bool {
 	}
 }
 
+// summaryFirst moves a plugin's summary ahead of those attachments, since a history
+// that has a checkpoint starts with it.
+func (t *tree) summaryFirst(visible []*record) []*record {
+	i := slices.IndexFunc(visible, func(r *record) bool { return t.supplied[r.line] })
+	if i <= 0 {
+		return visible
+	}
+	return slices.Concat(visible[i:i+1], visible[:i], visible[i+1:])
+}
+
 // splice puts the preserved records after their anchor.
 func (t *tree) splice(c *cut) {
 	anchor, preserved := t.byID[c.anchor], t.preserved(c)

@@ -2,12 +2,14 @@ package mockprovider
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Finish is how a reply ends.
@@ -31,6 +33,7 @@ type Reply struct {
 
 	Text   string
 	Finish Finish
+	Call   Call // that a ToolCall makes
 
 	InputTokens  int // cached ones included
 	CachedTokens int
@@ -38,6 +41,9 @@ type Reply struct {
 	// OutputTokens, if left at 0, is the count of Text, which is first cut to the request's cap.
 	OutputTokens int
 }
+
+// A Call is a call of a tool. Only Responses has namespaces.
+type Call struct{ Namespace, Name, Arguments string }
 
 type object = map[string]any
 
@@ -52,6 +58,7 @@ func (r Reply) write(w http.ResponseWriter, client *http.Request, req Request, s
 	maps.Copy(w.Header(), r.Header)
 	w.Header().Set("Content-Type", "application/json")
 
+	r.Call = cmp.Or(r.Call, Call{Name: "run", Arguments: "{}"})
 	var out rendering
 	switch {
 	case r.Refusal != nil && r.Refusal.Overflow && req.Protocol == Responses && stream:
@@ -116,7 +123,7 @@ func (r Reply) chat(streamUsage bool) rendering {
 	}
 	message, last := object{"role": "assistant", "content": r.Text}, object{}
 	if r.Finish == ToolCall {
-		calls := []object{{"index": 0, "id": "call_mock", "type": "function", "function": object{"name": "run", "arguments": "{}"}}}
+		calls := []object{{"index": 0, "id": "call_mock", "type": "function", "function": object{"name": r.Call.Name, "arguments": r.Call.Arguments}}}
 		message["tool_calls"], last["tool_calls"] = calls, calls
 	}
 	out := rendering{
@@ -133,7 +140,11 @@ func (r Reply) chat(streamUsage bool) rendering {
 func (r Reply) responses() rendering {
 	output := []object{{"type": "message", "id": "msg_mock", "role": "assistant", "content": []object{{"type": "output_text", "text": r.Text}}}}
 	if r.Finish == ToolCall {
-		output = append(output, object{"type": "function_call", "call_id": "call_mock", "name": "run", "arguments": "{}"})
+		call := object{"type": "function_call", "call_id": "call_mock", "name": r.Call.Name, "arguments": r.Call.Arguments}
+		if r.Call.Namespace != "" {
+			call["namespace"] = r.Call.Namespace
+		}
+		output = append(output, call)
 	}
 	whole := object{"id": "resp_mock", "object": "response", "output": output, "usage": object{
 		"input_tokens": r.InputTokens, "output_tokens": r.OutputTokens, "total_tokens": r.InputTokens + r.OutputTokens,
@@ -167,9 +178,14 @@ func (r Reply) messages() rendering {
 	content := []object{{"type": "text", "text": r.Text}}
 	closing := []object{{"type": "content_block_stop", "index": 0}}
 	if r.Finish == ToolCall {
-		call := object{"type": "tool_use", "id": "toolu_mock", "name": "run", "input": object{}}
-		content = append(content, call)
-		closing = append(closing, object{"type": "content_block_start", "index": 1, "content_block": call}, object{"type": "content_block_stop", "index": 1})
+		call := func(input string) object {
+			return object{"type": "tool_use", "id": "toolu_mock", "name": r.Call.Name, "input": jsontext.Value(input)}
+		}
+		content = append(content, call(r.Call.Arguments))
+		closing = append(closing,
+			object{"type": "content_block_start", "index": 1, "content_block": call("{}")},
+			object{"type": "content_block_delta", "index": 1, "delta": object{"type": "input_json_delta", "partial_json": r.Call.Arguments}},
+			object{"type": "content_block_stop", "index": 1})
 	}
 	return rendering{
 		whole: message(content, reason, r.OutputTokens),
