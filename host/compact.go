@@ -6,6 +6,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/unread"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -20,7 +21,7 @@ func (o *operation) compact(ctx context.Context, v view, why cause, visibleOnly 
 	for restarts := 0; ; restarts++ {
 		result, err := o.transact(ctx, o.source, v, v.automatic(why), visibleOnly)
 		if result.Committed() && !result.Recovered {
-			o.noteUnseen(ctx, result.ReplacedMessages-unread(v.History))
+			o.noteUnseen(ctx, result.ReplacedMessages-unread.Start(v.History))
 		}
 		if err == nil || restarts == maxRestarts {
 			return result, o.conclude(ctx, result, err, visibleOnly)

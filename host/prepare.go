@@ -8,6 +8,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/host/internal/task"
+	"github.com/compactx/compactx/internal/unread"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
 )
@@ -105,7 +106,7 @@ func (o *operation) mayPrepare() bool {
 // launch starts to summarise all of v that the model has read, less what must
 // be kept now for the tail to be long enough at the trigger.
 func (o *operation) launch(ctx context.Context, v view, visibleOnly bool) error {
-	settled := unread(v.History)
+	settled := unread.Start(v.History)
 	opts := v.automatic(pressure)
 	opts.Trigger = marker.TriggerPreparation
 	opts.KeepTokens = cmp.Or(max(tailTokens(v.Messages[settled:]), v.retained()-(v.trigger().Tokens-v.size.Tokens)), txn.KeepNothing)

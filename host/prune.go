@@ -7,6 +7,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/excerpt"
+	"github.com/compactx/compactx/internal/unread"
 )
 
 // prune shortens old tool results if the policy and the source allow it, and
@@ -24,7 +25,7 @@ func (o *operation) prune(ctx context.Context, v view) (view, error) {
 			break
 		}
 	}
-	keep := len(v.Messages) - min(start, unread(v.History))
+	keep := len(v.Messages) - min(start, unread.Start(v.History))
 	changed, err := pruner.Prune(ctx, keep, func(text string) string { return cutMiddle(text, v.policy.PruneBytes) })
 	if err != nil { // a summary can still do the job
 		o.warn(ctx, "tool results not pruned", "code", string(diag.CodeOf(err)))

@@ -10,6 +10,8 @@ import (
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/runner"
+	"github.com/compactx/compactx/internal/unread"
+	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/provider/extractive"
 	"github.com/compactx/compactx/txn"
 )
@@ -52,8 +54,13 @@ func compact(ctx context.Context, journal txn.Journal, req Request, src live, lo
 		engine.Summarizer = model
 	}
 	opts := txn.Options{TargetWindow: req.target(snapshot.History), Focus: req.Focus, RecallTool: req.Recall, Logger: logger}
+	if req.Automatic {
+		opts.Trigger = marker.TriggerTokens
+	}
 	if req.OwnTail {
 		opts.KeepTokens = guard.Unlimited // so that the span ends where the agent's does
+	} else {
+		opts.KeepLast = keepUnread(opts.TargetWindow)
 	}
 	result, err := engine.Compact(ctx, src, opts)
 	switch {
@@ -63,6 +70,14 @@ func compact(ctx context.Context, journal txn.Journal, req Request, src live, lo
 		return diag.New(diag.NothingToCompact, "").WithHint("The agent's own compaction may do more.")
 	}
 	return src.out.send(event{Skip: "compactx found too little to compact."})
+}
+
+// keepUnread keeps what the model has yet to read, up to two fifths of the target. That
+// is half of a history that was refused, and any more may be why it was.
+func keepUnread(target int) func(history.History) int {
+	return func(h history.History) int {
+		return len(unread.Held(h, func(last []history.Message) bool { return history.History{Messages: last}.Tokens() <= target*2/5 }))
+	}
 }
 
 // target returns the window that the result must fit. An agent compacts by itself at

@@ -55,7 +55,10 @@ func TestInstalledRuleAndResultsOutlastTenCompactions(t *testing.T) {
 		b.compactx("install", b.name)
 		b.believed, b.enforced = 56_000, 56_000
 		steps := []string{rule}
-		for b.applied() < 10 && !b.Failed() {
+		for runs := 0; b.applied() < 10; runs++ {
+			if runs == 10 {
+				b.Fatal("it has stopped compacting")
+			}
 			if !strings.Contains(b.expectCarriedOn(b.take(append(steps, b.turnsFor(150_000))...)), rule) {
 				b.Fatalf("the rule is gone after %d compactions", b.applied())
 			}
@@ -137,6 +140,28 @@ func TestAgentCompactsByItselfWhenCompactxIsGone(t *testing.T) {
 			b.Errorf("the agent did not compact\n%s", b.output)
 		}
 	})
+}
+
+// The subagent reads files that its window has no room for.
+func TestInstalledSubagentGetsOurCheckpoint(t *testing.T) {
+	logtest.Outside(t, "COMPACTX_TEST_RIGS")
+	b := newBench(t, pluggedAgents[0])
+	b.compactx("install", b.name)
+	for _, name := range []string{"app/f1a.txt", "app/f1b.txt"} {
+		b.write(name, bytes.Repeat([]byte("a line of a long log, with nothing in it but "+name+"\n"), 1000))
+	}
+	b.enforced = 30_000
+	requests := b.take("DELEGATE", "sleep:2")
+	if slices.ContainsFunc(requests, func(r request) bool { return r.compaction }) || b.applied() != 1 {
+		t.Fatalf("the agent made a summary of its own, or none\n%s", b.output)
+	}
+	source := b.compactx("audit").Get("transactions").First().Get("source").Text()
+	served := slices.ContainsFunc(requests, func(r request) bool {
+		return !r.overflowed && strings.Contains(allText(r.body), "parent agent: <typed>TOOLS 1</typed>")
+	})
+	if !served || !strings.Contains(source, "subagents") {
+		t.Errorf("%s was compacted; a request with its task was served: %t", source, served)
+	}
 }
 
 // trustHooks does what a person does under /hooks.

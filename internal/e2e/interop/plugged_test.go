@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/testkit/logtest"
@@ -45,7 +46,10 @@ type bench struct {
 func eachPlugged(t *testing.T, test func(*bench)) {
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	for _, p := range pluggedAgents {
-		t.Run(p.label, func(t *testing.T) { test(newBench(t, p)) })
+		t.Run(p.label, func(t *testing.T) {
+			t.Parallel()
+			test(newBench(t, p))
+		})
 	}
 }
 
@@ -130,12 +134,22 @@ func (b *bench) takeInDSH(settings, steps []string) (requests []request) {
 }
 
 // applied returns how many checkpoints the journal says that the agent applied. It
-// demands that there is no other transaction, and that the journal is sound.
+// demands that the agent's logs bear the journal out.
 func (b *bench) applied() (n int) {
 	b.Helper()
 	for t := range b.compactx("audit").Get("transactions").Items() {
-		if n++; !t.Get("state").Is("committed") || !t.Get("applied_by").Is(b.name) {
-			b.Errorf("in the journal: %s", t.Raw())
+		log := b.read(t.Get("source").Text())
+		if b.name == "dsh" {
+			var err error
+			log, err = zstd.DecodeTo(nil, log)
+			b.check(err)
+		}
+		said, logged := t.Get("applied_by").Is(b.name), bytes.Contains(log, []byte(t.Get("id").Text()))
+		if said {
+			n++
+		}
+		if said != logged && !t.Get("state").Is("committing") {
+			b.Errorf("in the agent's log: %t; in the journal: %s", logged, t.Raw())
 		}
 	}
 	b.compactx("audit", "--verify")
