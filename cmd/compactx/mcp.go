@@ -26,7 +26,7 @@ func (a *app) mcpCommand() *cobra.Command {
 		Long: `Serve MCP on standard input and output, for the one session that FILE names.
 Its model can search what compaction replaced and, in a DSH session or a stored
 one, list and compact its direct children. It can reach no other session.`,
-		Example: `  codex mcp add compactx -- compactx mcp SESSION-ID`,
+		Example: `  claude --resume ID --mcp-config '{"mcpServers": {"compactx": {"command": "compactx", "args": ["mcp", "ID"]}}}'`,
 		Args:    checked(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.reported = true // standard output is the protocol's, even with --json

@@ -58,7 +58,7 @@ func (b *workbench) timeDSH(rigs string) {
 
 func (b *workbench) rig(rigs, program string, args ...string) []byte {
 	cmd := exec.CommandContext(b.ctx, filepath.Join(rigs, program), args...)
-	cmd.Env = []string{"PATH=" + filepath.Join(rigs, "node", "bin") + ":" + os.Getenv("PATH")}
+	cmd.Env = []string{"PATH=" + filepath.Join(rigs, "node", "bin") + ":" + os.Getenv("PATH"), "PI=pi-next"}
 	out, err := cmd.Output()
 	b.check(errors.Wrap(err, program))
 	return out

@@ -15,9 +15,15 @@ import (
 )
 
 func main() {
-	only := flag.String("only", "", `run one part: "process", "quality", "strategies" or "rates"`)
+	if file := os.Getenv(stopwatchVariable); file != "" {
+		if err := runStopwatch(context.Background(), file, os.Args[1:]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	only := flag.String("only", "", `run one part: "process", "quality", "strategies", "agents" or "rates"`)
 	scale := flag.Float64("scale", 0.25, "real seconds for each second that the provider is said to take")
-	rigs := flag.String("rigs", os.Getenv("COMPACTX_TEST_RIGS"), "the folder with the real DSH, to measure it too")
+	rigs := flag.String("rigs", os.Getenv("COMPACTX_TEST_RIGS"), "the folder with the real agents, to measure them too")
 	corpus := flag.String("corpus", os.Getenv("COMPACTX_TEST_CORPUS"), "the folder whose corpus/ has real sessions, to score checkpoints on")
 	flag.Parse()
 	log.SetFlags(0)
@@ -37,6 +43,9 @@ func main() {
 	}
 	if runs("strategies") {
 		err = raceStrategies(ctx, dir, *scale)
+	}
+	if runs("agents") && *rigs != "" {
+		err = timeAgents(ctx, dir, *rigs)
 	}
 	if runs("rates") {
 		err = raceLimits(ctx, dir)

@@ -17,6 +17,10 @@ const (
 	mostWritten         = 2400 // tokens, also where the prompt sets no limit
 )
 
+func callTime(input, output int) time.Duration {
+	return time.Duration((startSeconds + float64(input)/readRate + float64(output)/writeRate) * float64(time.Second))
+}
+
 // written returns how many tokens the provider writes in answer to a prompt.
 func written(prompt string) int {
 	if words := mockprovider.Words(prompt); words > 0 {
@@ -83,7 +87,6 @@ func (p *slowProvider) answer(request mockprovider.Request, reply *mockprovider.
 	p.mu.Unlock()
 	if request.Refusal == nil {
 		reply.Text, reply.OutputTokens = notes(request.Text, output), output
-		seconds := startSeconds + float64(input)/readRate + float64(output)/writeRate
-		time.Sleep(time.Duration(seconds * p.scale * float64(time.Second)))
+		time.Sleep(time.Duration(p.scale * float64(callTime(input, output))))
 	}
 }

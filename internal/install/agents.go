@@ -101,7 +101,7 @@ var Agents = []Agent{
 	{
 		Name: "codex", Title: "Codex", variable: "CODEX_HOME", folder: []string{".codex"}, files: codexParts,
 		Effect: "Codex keeps its own compaction. After each one, a hook puts back your words and the state of the work, and the model has a recall tool.",
-		Next:   "Restart Codex, type /hooks and trust the compactx hook. Codex skips a hook until you do.",
+		Next:   "Restart Codex, and trust the new hook when it asks, or under /hooks. It skips the hook until you do.",
 	},
 }
 

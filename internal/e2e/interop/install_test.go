@@ -142,26 +142,34 @@ func TestAgentCompactsByItselfWhenCompactxIsGone(t *testing.T) {
 	})
 }
 
-// The subagent reads files that its window has no room for.
+// Each subagent reads more than its window has room for.
 func TestInstalledSubagentGetsOurCheckpoint(t *testing.T) {
-	logtest.Outside(t, "COMPACTX_TEST_RIGS")
-	b := newBench(t, pluggedAgents[0])
-	b.compactx("install", b.name)
-	for _, name := range []string{"app/f1a.txt", "app/f1b.txt"} {
-		b.write(name, bytes.Repeat([]byte("a line of a long log, with nothing in it but "+name+"\n"), 1000))
-	}
-	b.enforced = 30_000
-	requests := b.take("DELEGATE", "sleep:2")
-	if slices.ContainsFunc(requests, func(r request) bool { return r.compaction }) || b.applied() != 1 {
-		t.Fatalf("the agent made a summary of its own, or none\n%s", b.output)
-	}
-	source := b.compactx("audit").Get("transactions").First().Get("source").Text()
-	served := slices.ContainsFunc(requests, func(r request) bool {
-		return !r.overflowed && strings.Contains(allText(r.body), "parent agent: <typed>TOOLS 1</typed>")
+	eachPlugged(t, func(b *bench) {
+		b.compactx("install", b.name)
+		long := bytes.Repeat([]byte("a line of a long log, with nothing special in it\n"), 1000)
+		var requests []request
+		switch b.name {
+		case "claude":
+			b.write("app/f1a.txt", long)
+			b.write("app/f1b.txt", long)
+			b.enforced = 30_000
+			requests = b.take("DELEGATE", "sleep:2")
+		case "dsh": // a fork starts with its parent's history
+			b.believed = 64_000
+			b.take(b.turnsFor(35_000))
+			b.write("app/README.md", long)
+			requests = b.take("[fork] Check it.", "!sleep 2000")
+		default:
+			b.Skip("it has no subagents")
+		}
+		served := slices.ContainsFunc(requests, func(r request) bool { return !r.overflowed && strings.Contains(allText(r.body), "<checkpoint by") })
+		if slices.ContainsFunc(requests, func(r request) bool { return r.compaction }) || b.applied() == 0 || !served {
+			b.Fatalf("the agent made a summary of its own, or none\n%s", b.output)
+		}
+		if source := b.compactx("audit").Get("transactions").First().Get("source").Text(); source == b.onlySession().path {
+			b.Error("it was the parent that was compacted")
+		}
 	})
-	if !served || !strings.Contains(source, "subagents") {
-		t.Errorf("%s was compacted; a request with its task was served: %t", source, served)
-	}
 }
 
 // trustHooks does what a person does under /hooks.

@@ -105,7 +105,7 @@ func (b *bench) takeInDSH(settings, steps []string) (requests []request) {
 		for i := range turns {
 			prompts = append(prompts, fmt.Sprintf("[big] Read it again. MARK-U-%d", i+1))
 		}
-		if step[0] == '/' {
+		if strings.ContainsAny(step[:1], "/[!") { // these are the rig's own
 			prompts = append(prompts, step)
 		} else if !grows {
 			prompts = append(prompts, "[chat] "+step)

@@ -24,4 +24,4 @@ function ask(host, action, request) {
   })
 }
 
-const fallingBack = failure => `compactx did not compact, so the built-in compaction runs: ${failure}`
+const fallingBack = failure => `The built-in compaction is used, as compactx failed: ${failure}`

@@ -34,8 +34,13 @@ export function register(on) {
       summarizer: settings.model && {name: settings.model},
     })
     if (skip) return {skip}
-    $.ui.log(failure ? fallingBack(failure) : checkpoint.notice)
-    if (failure) return next(e)
+    // A compaction redraws the transcript, so the line is put there afterwards. A failure is also told at once.
+    const tell = text => void $.clock.after(300, () => $.ui.log(text))
+    if (failure) {
+      $.ui.log(fallingBack(failure))
+      return next(e).finally(() => tell(fallingBack(failure)))
+    }
+    tell(checkpoint.notice)
     const rows = new Map(e.messages.map(row => [row.handle, row]))
     const user = text => ({role: 'user', text, toolUses: []})
     const tail = checkpoint.tail.map(({id, unbind, text}) => (!id ? user(text) : unbind ? {...rows.get(id), handle: undefined} : rows.get(id)))

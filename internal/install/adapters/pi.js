@@ -9,6 +9,10 @@ export default function (pi) {
     },
   })
 
+  // pi clears the screen just after a compaction, so that is when the user is told of it.
+  let notice
+  pi.on('session_compact', (_event, {ui}) => void setTimeout(() => notice && ui.notify(...notice)))
+
   pi.on('session_before_compact', async ({branchEntries, customInstructions, preparation, reason, signal}, ctx) => {
     const models = ctx.modelRegistry
     const named = models.getAvailable().filter(m => m.id === settings.model || `${m.provider}/${m.id}` === settings.model)
@@ -26,9 +30,11 @@ export default function (pi) {
         summarizer: model && {name: model.id, window: model.contextWindow, max_output: model.maxTokens, reasons: model.reasoning},
       })
     if (signal.aborted) return {cancel: true}
-    if (failure) return ctx.ui.notify(fallingBack(failure), 'warning')
-    ctx.ui.notify(skip ?? `compactx: ${checkpoint.notice}`, 'info')
-    if (skip) return {cancel: true}
+    notice = failure ? [fallingBack(failure), 'warning'] : [skip ?? `compactx: ${checkpoint.notice}`, 'info']
+    if (!checkpoint) {
+      ctx.ui.notify(...notice)
+      return skip && {cancel: true}
+    }
     // pi keeps nothing if no entry has the ID.
     return {compaction: {summary: checkpoint.text, firstKeptEntryId: checkpoint.tail[0]?.id ?? checkpoint.id, tokensBefore: preparation.tokensBefore, details: {compactx: checkpoint.id}}}
   })
