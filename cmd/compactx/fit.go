@@ -63,7 +63,7 @@ func (a *app) fit(ctx context.Context, f *engineFlags, above float64) (report fi
 	if err != nil {
 		return report, err
 	}
-	src := &piped{keepDir: a.keepDir()}
+	src := new(piped)
 	if err := src.read(a.stdin); err != nil {
 		return report, err
 	}
@@ -101,16 +101,16 @@ func (a *app) fit(ctx context.Context, f *engineFlags, above float64) (report fi
 	return report, err
 }
 
-// A piped source is a stream that reads as its result once it has been compacted.
+// A piped source is a stream that reads as its result once it has been compacted. No
+// original is kept, as the messages are the host's to keep.
 type piped struct {
 	*file.Source
 	id      string
-	keepDir string
 	written bytes.Buffer
 }
 
 func (p *piped) read(r io.Reader) (err error) {
-	if p.Source, err = file.Open(file.Standard, file.Options{Stdin: r, Output: file.Standard, Stdout: &p.written, KeepDir: p.keepDir}); err == nil {
+	if p.Source, err = file.Open(file.Standard, file.Options{Stdin: r, Output: file.Standard, Stdout: &p.written}); err == nil {
 		p.id = cmp.Or(p.id, p.Source.ID())
 	}
 	return err

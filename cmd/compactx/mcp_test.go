@@ -42,6 +42,9 @@ func (s *shell) serve(binary string, args ...string) *client {
 	testdb.Check(c.server.Start())
 	c.hangUp = transport.Writer.Close
 	c.session = testdb.Must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(s.ctx, transport, nil))
+	if told := c.session.InitializeResult().Instructions; !strings.Contains(told, "recall") {
+		s.Errorf("the instructions are %q", told)
+	}
 	return c
 }
 

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/compactx/compactx/diag"
-	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/runner"
 	"github.com/compactx/compactx/internal/unread"
@@ -54,13 +53,11 @@ func compact(ctx context.Context, journal txn.Journal, req Request, src live, lo
 		engine.Summarizer = model
 	}
 	opts := txn.Options{TargetWindow: req.target(snapshot.History), Focus: req.Focus, RecallTool: req.Recall, Logger: logger}
-	if req.Automatic {
-		opts.Trigger = marker.TriggerTokens
+	if opts.Asked = !req.Automatic; req.Automatic {
+		opts.Trigger, opts.KeepLast = marker.TriggerTokens, keepUnread(opts.TargetWindow)
 	}
 	if req.OwnTail {
-		opts.KeepTokens = guard.Unlimited // so that the span ends where the agent's does
-	} else {
-		opts.KeepLast = keepUnread(opts.TargetWindow)
+		opts.KeepTokens, opts.KeepLast = opts.TargetWindow, nil // so that the span ends where the agent's does
 	}
 	result, err := engine.Compact(ctx, src, opts)
 	switch {

@@ -15,9 +15,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/compactx/compactx/internal/agents/agentlog"
+	"github.com/compactx/compactx/internal/shell"
 )
 
 // The adapters. Each is joined to the bridge, as agents differ in what a file may import.
@@ -161,10 +161,11 @@ func checkPatch(content []byte) error {
 
 func codexParts(folder string, s Settings) []part {
 	const server = "mcp_servers.compactx"
-	hook, _ := syntax.Quote(s.Program, syntax.LangBash) // a path holds no NUL, which alone cannot be quoted
+	sh := shell.Bash
 	if runtime.GOOS == "windows" {
-		hook = `"` + s.Program + `"`
+		sh = shell.Cmd
 	}
+	hook := sh.Line(shell.Command{Args: []string{s.Program, "adapter", "codex-hook"}})
 	return []part{entries{
 		at: filepath.Join(folder, "config.toml"),
 		lines: []string{
@@ -174,7 +175,7 @@ func codexParts(folder string, s Settings) []part {
 			"[[hooks.SessionStart]]",
 			`matcher = "compact"`,
 			// Without the limit, Codex would cut the text to about 2,500 tokens.
-			`hooks = [{type = "command", command = ` + quoted(hook+" adapter codex-hook") + `, additionalContextLimit = 0}]`,
+			`hooks = [{type = "command", command = ` + quoted(hook) + `, additionalContextLimit = 0}]`,
 		},
 		starts:  func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "[") },
 		extends: func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "["+server+".") },

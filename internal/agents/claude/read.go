@@ -85,7 +85,7 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 		pruned = chain[0].line
 	}
 	l.chain = l.tree.withStrays(chain, pruned)
-	if err := l.load(ctx, f, spoken(slices.Clone(l.chain)), main); err != nil {
+	if err := l.load(ctx, f, l.tree.summaryFirst(spoken(slices.Clone(l.chain))), main); err != nil {
 		return nil, err
 	}
 	l.account(ctx, f)

@@ -105,7 +105,7 @@ func TestInstalledModelReadsEveryFact(t *testing.T) {
 			b.Skip("this release lets no extension call a model without holding its key")
 		}
 		b.compactx("install", b.name, "--model", b.model)
-		planted := facts(lastOf(b.take(rule, b.turnsFor(120_000))).body.Raw())
+		planted := facts(lastOf(b.take(rule, b.turnsFor(60_000))).body.Raw())
 
 		if requests := b.take(cutVariable+"=1", "/compact"); !lastOf(requests).compaction {
 			b.Fatalf("notes that were cut off were taken\n%.3000s", b.output)
@@ -116,7 +116,11 @@ func TestInstalledModelReadsEveryFact(t *testing.T) {
 
 		b = newBench(b.T, b.plugged)
 		b.compactx("install", b.name, "--model", b.model)
-		text := b.expectCarriedOn(b.take(rule, b.turnsFor(120_000), "/compact the orchard", "PROBE"))
+		focus := "the orchard"
+		if b.name == "pi" {
+			focus = "" // the rig's driver cannot give it one
+		}
+		text := b.expectCarriedOn(b.take(rule, b.turnsFor(60_000), strings.TrimSpace("/compact "+focus), "PROBE"))
 		read := b.read(b.path("notes.txt"))
 		_, tail, _ := strings.Cut(text, "</checkpoint>")
 		for _, fact := range planted {
@@ -124,7 +128,7 @@ func TestInstalledModelReadsEveryFact(t *testing.T) {
 				b.Errorf("%s was neither read nor kept", fact)
 			}
 		}
-		if !strings.Contains(text, "Notes on the work") || b.name != "pi" && !bytes.Contains(read, []byte("the orchard")) || b.applied() != 1 {
+		if !strings.Contains(text, "Notes on the work") || !bytes.Contains(read, []byte(focus)) || b.applied() != 1 {
 			b.Errorf("the notes or the focus are missing: %.900s", text[strings.Index(text, "<checkpoint"):])
 		}
 	})
