@@ -30,9 +30,10 @@ type (
 	Price = spec.Price
 	// A Request is what one call sends.
 	Request = spec.Request
-	// An Allowance is what a provider said of its limits on rate, and a Bucket is one of them.
+	// An Allowance is what a provider said of its limits on rate.
 	Allowance = spec.Allowance
-	Bucket    = spec.Bucket
+	// A Bucket is one of those limits, and how much of it is left.
+	Bucket = spec.Bucket
 	// A Recollection says when a model is shown the encrypted reasoning of earlier turns.
 	Recollection = spec.Recollection
 )

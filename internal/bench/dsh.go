@@ -22,16 +22,16 @@ import (
 // quotations and a count of a token for three bytes.
 func instant(w http.ResponseWriter, r *http.Request) {
 	const places, placeBytes = 8, 1024
-	var notes string
+	var notes strings.Builder
 	read, size := make([]byte, placeBytes), r.ContentLength
 	for range places {
 		_, _ = io.CopyN(io.Discard, r.Body, size/places-placeBytes)
 		n, _ := io.ReadFull(r.Body, read)
-		notes += mockprovider.Notes(strings.ReplaceAll(string(read[:n]), `\n`, " "), 2)
+		notes.WriteString(mockprovider.Notes(strings.ReplaceAll(string(read[:n]), `\n`, " "), 2))
 	}
 	_, _ = io.Copy(io.Discard, r.Body)
 	w.Header().Set("Content-Type", "text/event-stream")
-	fmt.Fprintf(w, `data: {"choices":[{"delta":{"content":%s},"finish_reason":"stop"}],"usage":{"prompt_tokens":%d,"completion_tokens":200}}`+"\n\ndata: [DONE]\n\n", quote(notes), size/3)
+	fmt.Fprintf(w, `data: {"choices":[{"delta":{"content":%s},"finish_reason":"stop"}],"usage":{"prompt_tokens":%d,"completion_tokens":200}}`+"\n\ndata: [DONE]\n\n", quote(notes.String()), size/3)
 }
 
 // timeDSH measures us beside the real DSH, on a log from the rig's generator.

@@ -35,10 +35,26 @@ func (l *log) Offered(records []string) (history.History, bool) {
 		case r == nil:
 			return l.history, false
 		case r.kind == prompt || r.kind == reply:
-			return l.history, slices.Contains(slices.Concat(l.shown...), r)
+			return l.withoutRefused(), slices.Contains(slices.Concat(l.shown...), r)
 		}
 	}
 	return l.history, false
+}
+
+// withoutRefused returns a history whose tail cannot hold an image or a PDF that met
+// with an error. A plugin cannot keep the error, which alone stops that being sent again.
+func (l *log) withoutRefused() history.History {
+	h, refused := l.history, map[*record]bool{}
+	all := l.withFailures(slices.Concat(l.shown...))
+	for i := 1; i < len(all); i++ {
+		refused[all[i-1]] = all[i].failure != ""
+	}
+	for i, m := range h.Messages {
+		if (m.Has(history.Image) || m.Has(history.Attachment)) && slices.ContainsFunc(l.shown[i], func(r *record) bool { return refused[r] }) {
+			h.KeepFrom = i + 1
+		}
+	}
+	return h
 }
 
 // Tail names each record to keep. Claude Code does not offer what it put in itself.
