@@ -29,9 +29,10 @@ const (
 // A content is what an event on the surface holds.
 type content struct {
 	history.Message
-	id     string // of the message
-	price  int    // in DSH's tokens
-	signed bool   // it has thinking that is bound to the messages before it
+	id      string // of the message
+	bracket string // the ID of the compaction that wrote it, if one did
+	price   int    // in DSH's tokens
+	signed  bool   // it has thinking that is bound to the messages before it
 }
 
 func messageOf(e jsontree.Value) jsontree.Value {
@@ -41,7 +42,7 @@ func messageOf(e jsontree.Value) jsontree.Value {
 
 func readContent(e jsontree.Value) *content {
 	m, kind := messageOf(e), e.Get("type").Text()
-	c := &content{id: m.Get("id").Text(), price: overhead, signed: signed(m)}
+	c := &content{id: m.Get("id").Text(), bracket: m.Get("source", "compactionId").Text(), price: overhead, signed: signed(m)}
 	textKind := history.Context
 	if kind == "assistant/message" || m.Get("source", "kind").Is("user") {
 		textKind = history.Text

@@ -16,8 +16,7 @@ var _ agentlog.Withdrawable = (*log)(nil)
 // Withdraw turns the four events of the bracket into two attempts that failed, of two
 // events each. Every later event then keeps its seq, by which others refer to it.
 func (l *log) Withdraw(ctx context.Context, f agentlog.File) (edit agentlog.Edit, err error) {
-	transaction, _ := l.history.Checkpoint()
-	id, second := transaction.String(), uuid.NewString()
+	id, second := l.surface[l.shown[0]].bracket, uuid.NewString()
 	var start jsontree.Value // the data of the bracket's first event
 	attempt := func(e jsontree.Value, kind, id string) []byte {
 		data := map[string][]byte{"compactionId": jsonl.String(id)}

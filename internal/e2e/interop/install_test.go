@@ -37,14 +37,20 @@ func TestInstalledCompactAndOverflowGiveOurCheckpoint(t *testing.T) {
 			b.Errorf("before the restart it had %v, and after it %v", running, restarted)
 		}
 
+		b.compactx("undo", b.onlySession().path, "--closed")
+		b.undone = true
+		if undone := lastOf(b.take("PROBE")).body.Raw(); len(undone) < before*9/10 || bytes.Contains(undone, []byte("checkpoint by")) {
+			b.Errorf("after an undo it sent %d bytes of %d, or the checkpoint", len(undone), before)
+		}
+
 		b.enforced = 80_000 // far less than the agent believes
-		requests = b.take(b.turnsFor(80_000), "PROBE")
+		requests = b.take(b.turnsFor(20_000), "PROBE")
 		if b.expectCarriedOn(requests); !slices.ContainsFunc(requests, overflowed) || b.applied() < 2 {
 			b.Error("nothing overflowed, or that was not compacted")
 		}
 
 		b.compactx("uninstall")
-		if requests = b.take(b.turnsFor(20_000), "/compact"); !slices.ContainsFunc(requests, func(r request) bool { return r.compaction }) {
+		if requests = b.take(b.turnsFor(25_000), "/compact"); !slices.ContainsFunc(requests, func(r request) bool { return r.compaction }) {
 			b.Error("the agent did not get its own compaction back")
 		}
 	})

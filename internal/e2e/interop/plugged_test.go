@@ -24,7 +24,7 @@ type plugged struct {
 	recall      string // the tool, as its model calls it
 	model       string // that it can call for notes, if it can call any
 	perTurn     int    // the tokens that a large turn adds
-	settings    []string
+	variables   []string
 }
 
 var pluggedAgents = []plugged{
@@ -41,6 +41,7 @@ type bench struct {
 	// believed is the window that pi and DSH are told of, and enforced the provider's own.
 	believed, enforced int
 	output             string // of the last run
+	undone             bool   // so the log may have lost a checkpoint
 }
 
 func eachPlugged(t *testing.T, test func(*bench)) {
@@ -55,13 +56,14 @@ func eachPlugged(t *testing.T, test func(*bench)) {
 
 func newBench(t *testing.T, p plugged) *bench {
 	b := &bench{box: newBox(t), plugged: p, believed: 200_000}
+	b.settings = p.variables
 	b.run(b.rig("agents/box.sh"), b.dir, "true") // which writes the agents' settings
-	b.edit("home/.codex/config.toml", mockAddress, frontAddress)
+	b.replaceIn("home/.codex/config.toml", mockAddress, frontAddress)
 	b.write("models.json", bytes.ReplaceAll(b.read(b.path("home/.pi/agent/models.json")), []byte(mockAddress), []byte(frontAddress)))
 	return b
 }
 
-func (b box) edit(name, old, replacement string) {
+func (b box) replaceIn(name, old, replacement string) {
 	b.write(name, bytes.ReplaceAll(b.read(b.path(name)), []byte(old), []byte(replacement)))
 }
 
@@ -76,7 +78,7 @@ func (b *bench) take(steps ...string) []request {
 	b.check(err)
 	isSetting := func(step string) bool { return strings.Contains(step, "=") }
 	settings := []string{"LIMIT=300", notesVariable + "=" + b.path("notes.txt"), toolVariable + "=" + b.recall}
-	settings = slices.Concat(settings, b.settings, slices.DeleteFunc(slices.Clone(steps), func(s string) bool { return !isSetting(s) }))
+	settings = slices.Concat(settings, b.variables, slices.DeleteFunc(slices.Clone(steps), func(s string) bool { return !isSetting(s) }))
 	steps = slices.DeleteFunc(slices.Clone(steps), isSetting)
 	if b.name == "dsh" {
 		return b.takeInDSH(append(settings, "SIDECAR="+self), steps)
@@ -89,9 +91,8 @@ func (b *bench) take(steps ...string) []request {
 		session = listed.Get("id").Text()
 	}
 	// pi recovers from an overflow after it has said that the turn is over, hence the sleep.
-	b.output = string(b.run("/usr/bin/env", slices.Concat(
-		slices.DeleteFunc(slices.Clone(b.settings), func(s string) bool { return !strings.HasPrefix(s, "PI=") }),
-		[]string{b.rig("agents/box.sh"), b.dir, fmt.Sprint("WINDOW=", b.enforced), "ANTHROPIC_BASE_URL=http://" + frontAddress},
+	b.output = string(b.run(b.rig("agents/box.sh"), slices.Concat(
+		[]string{b.dir, fmt.Sprint("WINDOW=", b.enforced), "ANTHROPIC_BASE_URL=http://" + frontAddress},
 		settings, []string{self, "node", b.rig("agents/drive.mjs"), b.name, session}, steps, []string{"sleep:0.5"})...))
 	return b.requests()
 }
@@ -148,7 +149,7 @@ func (b *bench) applied() (n int) {
 		if said {
 			n++
 		}
-		if said != logged && !t.Get("state").Is("committing") {
+		if said != logged && !t.Get("state").Is("committing") && !b.undone {
 			b.Errorf("in the agent's log: %t; in the journal: %s", logged, t.Raw())
 		}
 	}
