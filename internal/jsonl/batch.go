@@ -41,7 +41,7 @@ func (b *batch[T]) decode(with reader[T]) {
 }
 
 func (b *batch[T]) decodeLine(line Line, raw []byte, with reader[T]) {
-	r := result[T]{line: line, notUTF8: with.lenient && !utf8.Valid(raw)}
+	r := result[T]{line: line, notUTF8: with.vetting && !utf8.Valid(raw)}
 	switch record := Trim(raw); {
 	case raw[0] == 0 && (with.lenient || len(record) == 0): // a write that did not reach the disk
 		r.err = io.ErrUnexpectedEOF

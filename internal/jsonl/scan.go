@@ -84,7 +84,7 @@ var ErrSkip = errors.New("a damaged record")
 
 // Sift is [Scan] for a log whose program passes over any line that it cannot read.
 func Sift[T any](ctx context.Context, r io.Reader, decode func(Line) T, visit func(Line, T) error) (End, error) {
-	return scan(ctx, r, reader[T]{wanted: func(int) bool { return true }, decode: decode, visit: visit, lenient: true})
+	return scan(ctx, r, reader[T]{wanted: func(int) bool { return true }, decode: decode, visit: visit, lenient: true, vetting: true})
 }
 
 // Pick is [Sift] of only the lines that have the given numbers.
@@ -106,7 +106,8 @@ type reader[T any] struct {
 	wanted  func(number int) bool
 	decode  func(Line) T
 	visit   func(Line, T) error
-	lenient bool
+	lenient bool // it passes over any bad line
+	vetting bool // it looks for bytes that are not UTF-8
 }
 
 func scan[T any](ctx context.Context, r io.Reader, with reader[T]) (End, error) {

@@ -47,3 +47,7 @@ func Classify(words string) history.Refusal {
 	}
 	return history.Unexplained
 }
+
+// NamesWindow reports whether an error tells the window, so that [Agent.Peek] must
+// leave the log to be read whole.
+func NamesWindow(words string) bool { return words != "" && Classify(words) == history.TooLong }

@@ -95,13 +95,13 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 		return agentlog.Info{}, err
 	}
 	info := agentlog.Info{ID: header.Get("id").Text(), Project: header.Get("cwd").Text(), Subagent: header.Get("origin").Is("subagent")}
+	settled := false
 	for e := range jsonl.Backward(tail) {
-		if e.Get("type").Is("turn/end") && failure(e.Get("data")) != "" {
-			break
-		}
-		if e.Get("surfaceOp").Exists() {
-			info.Model, info.Tokens = e.Get("data", "message", "source", "model").Text(), usage(e.Get("data")).Total()
-			break
+		switch words := failure(e.Get("data")); {
+		case words != "" && (!settled || agentlog.NamesWindow(words)):
+			settled, info.Tokens = true, 0
+		case !settled && e.Get("surfaceOp").Exists():
+			settled, info.Model, info.Tokens = true, e.Get("data", "message", "source", "model").Text(), usage(e.Get("data")).Total()
 		}
 	}
 	info.Window = cmp.Or(window(tail, info.Model), window(head, info.Model))
