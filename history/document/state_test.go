@@ -70,6 +70,7 @@ func TestStateOutlastsTheCheckpoint(t *testing.T) {
 		{[]string{user, blocks("system", said, add), reply, user}, []string{blocks("system", add)}, []string{reply}},
 		{[]string{user, blocks("system", add), reply}, []string{blocks("system", add), noted}, []string{user, blocks("system", remove)}},
 		{[]string{user, blocks("system", add), reply}, []string{blocks("system", add), noted}, nil},
+		{[]string{user, blocks("system", add), reply}, []string{blocks("system", add), noted}, []string{effort, user}},
 		{[]string{user, effort, reply}, []string{`{"role":"system","content":[],"output_config":{"effort":"low"}}`}, []string{user}},
 		{[]string{user, blocks("system", remove), blocks("assistant", `{"type":"compaction","content":"s","tool_changes":[`+add+`]}`), user}, []string{blocks("system", add)}, nil},
 		{[]string{user, blocks("assistant", signed, `{"type":"text","text":"tool_addition"}`)}, nil, []string{user}},

@@ -123,7 +123,7 @@ func (b *Builder) ServerResult(id string, v jsontree.Value) {
 // conversation. Without any, that failed and has no effect.
 func (b *Builder) ServerSummary(text jsontree.Value) {
 	if text := Readable(text); text != "" {
-		b.Add(history.Part{Kind: history.Context, Text: text, Supersedes: true})
+		b.Add(history.Part{Kind: history.Summary, Text: text, Supersedes: true})
 	}
 }
 

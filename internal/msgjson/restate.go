@@ -32,8 +32,10 @@ func Spacer(f history.Format) history.Message {
 // BeforeUser reports whether the person speaks next after the replaced messages,
 // whether in those that are kept or in one that is yet to come.
 func BeforeUser(replaced, kept []history.Message) bool {
-	if len(kept) > 0 {
-		return kept[0].Role == history.User
+	for _, m := range kept {
+		if m.Role != history.System {
+			return m.Role == history.User
+		}
 	}
 	return replaced[len(replaced)-1].Role == history.Assistant
 }

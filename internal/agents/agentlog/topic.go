@@ -22,6 +22,8 @@ const (
 
 // A Topical agent's records can say what a session is about.
 type Topical interface {
+	// TitleMark returns text that every record with a title holds, so that no other need be parsed.
+	TitleMark() string
 	// Title returns the name that a record gives the session, if it does.
 	Title(record jsontree.Value) string
 	// Prompt returns the message of a record that is under the user's role, if it is.
@@ -32,13 +34,16 @@ type Topical interface {
 // of the log, or else the first thing that the person typed. It returns "" if it
 // cannot tell, for whatever reason.
 func Topic(agent Topical, f File) string {
-	opening, _ := ReadOpening(f.Reader())
-	head := opening.Inflated().Bytes
 	tail, _ := jsonl.Tail(f.Data, f.Size)
+	whole := int64(len(tail)) == f.Size
 	if zframe.Starts(f.Data) {
 		tail = zframe.SalvageEnd(tail)
 	}
-	topic := cmp.Or(latestTitle(agent, tail), latestTitle(agent, head))
+	topic := latestTitle(agent, tail)
+	if topic == "" && !whole {
+		opening, _ := ReadOpening(f.Reader())
+		topic = latestTitle(agent, opening.Inflated().Bytes)
+	}
 	if topic == "" {
 		_ = zframe.Lines(f.Data, f.Size, func(r io.Reader) error {
 			topic = firstTyped(agent, io.LimitReader(r, promptSearchBytes))
@@ -49,9 +54,12 @@ func Topic(agent Topical, f File) string {
 }
 
 func latestTitle(agent Topical, text []byte) (title string) {
+	mark := []byte(agent.TitleMark())
+	if !bytes.Contains(text, mark) {
+		return ""
+	}
 	for line := range bytes.Lines(text) {
-		// Parsing every line would take most of a listing's time.
-		if start := line[:min(len(line), 200)]; bytes.Contains(start, []byte("title")) || bytes.Contains(start, []byte("name")) {
+		if bytes.Contains(line, mark) {
 			record, _ := jsontree.Parse(jsonl.Trim(line))
 			title = cmp.Or(agent.Title(record), title)
 		}

@@ -5,6 +5,8 @@ import (
 	"github.com/compactx/compactx/internal/jsontree"
 )
 
+func (agent) TitleMark() string { return `-title"` }
+
 func (agent) Title(r jsontree.Value) string {
 	return r.Get("customTitle").Or(r.Get("aiTitle")).Text()
 }

@@ -5,6 +5,8 @@ import (
 	"github.com/compactx/compactx/internal/jsontree"
 )
 
+func (agent) TitleMark() string { return "thread_name_updated" }
+
 func (agent) Title(r jsontree.Value) string {
 	if payload := r.Get("payload"); payload.Get("type").Is("thread_name_updated") {
 		return payload.Get("thread_name").Text()

@@ -5,6 +5,8 @@ import (
 	"github.com/compactx/compactx/internal/jsontree"
 )
 
+func (agent) TitleMark() string { return "session/title" }
+
 func (agent) Title(r jsontree.Value) string {
 	if r.Get("type").Is("session/title") {
 		return r.Get("data", "title").Text()

@@ -5,6 +5,8 @@ import (
 	"github.com/compactx/compactx/internal/jsontree"
 )
 
+func (agent) TitleMark() string { return "session_info" }
+
 func (agent) Title(r jsontree.Value) string {
 	if r.Get("type").Is("session_info") {
 		return r.Get("name").Text()
