@@ -53,6 +53,15 @@ func TestEngineOnStores(t *testing.T) {
 	})
 }
 
+func TestHost(t *testing.T) { properties.RunHost(t, properties.Suite{Histories: many}) }
+
+func TestHostOnStores(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, name string) {
+		db := testdb.Open(t, name)
+		properties.RunHost(t, properties.Suite{Journal: db, NewSource: sessions(db), Histories: 4 * few})
+	})
+}
+
 func TestEngineOnFiles(t *testing.T) {
 	properties.Run(t, properties.Suite{NewSource: files(t), Formats: []history.Format{openai.Format}, Histories: few})
 }
@@ -110,7 +119,7 @@ func client(protocol, url string) (txn.Summarizer, error) {
 
 func shelf(h history.History) (properties.Subject, error) {
 	s, err := sim.NewShelf(h)
-	return properties.Subject(s), err
+	return properties.Subject{Source: s.Source, Append: s.Append, Set: s.Set}, err
 }
 
 func sessions(db *sqlstore.DB) properties.NewSource {
@@ -156,7 +165,11 @@ func files(t *testing.T) properties.NewSource {
 		if err := set(h); err != nil {
 			return properties.Subject{}, err
 		}
-		s, err := file.Open(path, file.Options{KeepDir: filepath.Join(dir, "kept")})
-		return properties.Subject{Source: s, Set: set, Append: func(m ...history.Message) error { return write(os.O_APPEND, m) }}, err
+		var open func() (properties.Subject, error)
+		open = func() (properties.Subject, error) {
+			s, err := file.Open(path, file.Options{KeepDir: filepath.Join(dir, "kept")})
+			return properties.Subject{Source: s, Set: set, Reopen: open, Append: func(m ...history.Message) error { return write(os.O_APPEND, m) }}, err
+		}
+		return open()
 	}
 }

@@ -24,6 +24,7 @@ func CheckSource(ctx context.Context, format history.Format, newSource NewSource
 	for _, check := range []func(*sourceCheck){
 		(*sourceCheck).commit, (*sourceCheck).appendFirst, (*sourceCheck).appendMeanwhile,
 		(*sourceCheck).otherSpan, (*sourceCheck).editedSpan, (*sourceCheck).editedHead, (*sourceCheck).archive,
+		(*sourceCheck).durable, (*sourceCheck).remembers,
 	} {
 		c := sourceCheck{report: &r, ctx: ctx, author: author.Author{Format: format}}
 		if c.open(newSource) {
@@ -54,7 +55,7 @@ func (c *sourceCheck) open(newSource NewSource) bool {
 	if c.Subject, err = newSource(h); !c.succeeded(err, "making a source") {
 		return false
 	}
-	if c.first = c.snapshot(); !c.expect(model.Same(c.first.History.Messages, h.Messages), "a new source does not hold its messages") {
+	if c.first = c.snapshot(); !c.same("making a source", c.first.History.Messages, h.Messages) {
 		return false
 	}
 	id := uuid.New()
@@ -82,10 +83,26 @@ func (c *sourceCheck) say() []history.Message {
 	return added
 }
 
+func (c *sourceCheck) same(step string, got, want []history.Message) bool {
+	difference := model.Difference(got, want)
+	return c.expect(difference == "", "after %s, the messages are wrong: %s", step, difference)
+}
+
+// reopen goes on as a new process, and reports whether it can.
+func (c *sourceCheck) reopen() bool {
+	if c.Reopen == nil {
+		return false
+	}
+	id := c.Source.ID()
+	reopened, err := c.Reopen()
+	c.Subject = reopened
+	return c.succeeded(err, "Reopen") && c.expect(c.Source.ID() == id, "after a restart, the ID has changed")
+}
+
 // holds checks the history after a step.
 func (c *sourceCheck) holds(step string, want ...[]history.Message) {
 	now, first := c.snapshot(), c.first.History
-	c.expect(model.Same(now.History.Messages, slices.Concat(want...)), "after %s, the messages are wrong", step)
+	c.same(step, now.History.Messages, slices.Concat(want...))
 	c.expect(model.Same(now.History.Head, first.Head) && bytes.Equal(now.History.Tools, first.Tools), "after %s, the head or the tools have changed", step)
 	c.expect(model.Same(first.Messages, slices.Concat(c.span, c.tail)), "after %s, an earlier snapshot has changed", step)
 	c.expect(now.Generation == "" || now.Generation != c.first.Generation || model.Same(now.History.Messages, first.Messages),
@@ -105,6 +122,32 @@ func (c *sourceCheck) commit() {
 	c.succeeded(c.apply(), "Apply of the same replacement again")
 	c.holds("Apply of the same replacement again", c.compacted(), added)
 	c.expect(c.Source.ID() == id, "the ID changed")
+}
+
+// durable kills the process as soon as each write has been acknowledged.
+func (c *sourceCheck) durable() {
+	if !c.succeeded(c.apply(), "Apply") || !c.reopen() {
+		return
+	}
+	c.holds("Apply and a restart", c.compacted())
+	c.succeeded(c.apply(), "Apply of the same replacement after a restart")
+	if added := c.say(); c.reopen() {
+		c.holds("Append and a restart", c.compacted(), added)
+	}
+}
+
+// remembers checks a source that knows a replacement even when its checkpoint has
+// gone. It is after a crash that this is asked, so it must know then too.
+func (c *sourceCheck) remembers() {
+	if c.Set == nil || c.Reopen == nil || !c.succeeded(c.apply(), "Apply") {
+		return
+	}
+	cleared := c.first.History
+	cleared.Messages = c.author.Write(turn("ask"))
+	if c.succeeded(c.Set(cleared), "Set") && c.apply() == nil && c.reopen() {
+		c.succeeded(c.apply(), "Apply of a replacement that it knew before a restart")
+		c.holds("Apply to a history that was cleared", cleared.Messages)
+	}
 }
 
 func (c *sourceCheck) appendFirst() {
@@ -142,7 +185,7 @@ func (c *sourceCheck) refuses(what string) {
 	before := c.snapshot().History.Messages
 	err := c.apply()
 	c.expect(errors.Is(err, diag.SourceChanged), "Apply %s gave %v, not source-changed", what, err)
-	c.expect(model.Same(c.snapshot().History.Messages, before), "Apply %s changed the history", what)
+	c.same("Apply "+what, c.snapshot().History.Messages, before)
 }
 
 func (c *sourceCheck) otherSpan() {
@@ -189,7 +232,7 @@ func (c *sourceCheck) archive() {
 	}
 	c.succeeded(err, "Restore")
 	restored := c.snapshot().History.Messages
-	c.expect(model.Same(model.Unbound(restored), model.Unbound(slices.Concat(c.span, c.tail, added))), "after Restore, the messages are wrong")
+	c.same("Restore", model.Unbound(restored), model.Unbound(slices.Concat(c.span, c.tail, added)))
 	c.succeeded(archive.Restore(c.ctx, c.replacement.ID), "Restore again")
 	c.holds("Restore again", restored)
 }

@@ -1,6 +1,7 @@
 package properties
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"testing"
@@ -22,7 +23,9 @@ type Suite struct {
 	Journal txn.Journal
 	// NewSource makes the source of one history.
 	NewSource NewSource
-	// Formats are those that NewSource can hold, as [HistoriesIn] takes them.
+	// Database takes the place of NewSource, for storage on database/sql.
+	Database Database
+	// Formats are those that the source can hold, as [HistoriesIn] takes them.
 	// None means all.
 	Formats []history.Format
 	// Summarizer writes the replies that are not faults. It is called several
@@ -45,6 +48,10 @@ type Subject struct {
 	Append func(...history.Message) error
 	// Set replaces its whole history. It is nil if nothing ever does.
 	Set func(history.History) error
+	// Reopen returns the same history as a new process would find it, had this
+	// one been killed. Nothing may be flushed first. It is nil if the history
+	// lasts no longer than its process.
+	Reopen func() (Subject, error)
 }
 
 const defaultHistories = 1000
@@ -59,18 +66,10 @@ const defaultHistories = 1000
 // it runs, so t must not be parallel.
 func Run(t *testing.T, s Suite) {
 	t.Helper()
-	if s.Histories == 0 {
-		s.Histories = defaultHistories
-	}
-	histories := seeded.Rapid(t, s.Histories)
+	histories := seeded.Rapid(t, s.histories())
 
 	stage, generator := s.stage(t), scripts(s.formats())
-	if s.NewSource != nil {
-		stage.NewSource = func(h history.History) (sim.Subject, error) {
-			subject, err := s.NewSource(h)
-			return sim.Subject(subject), err
-		}
-	}
+	stage.NewSource = s.simSources(t)
 	rapid.Check(t, func(t *rapid.T) {
 		script := generator.Draw(t, "script")
 		rapid.SyncTest(t, func(t *rapid.T) {
@@ -85,6 +84,35 @@ func Run(t *testing.T, s Suite) {
 			t.Errorf("never reached: %s", missed)
 		}
 	}
+}
+
+func (s Suite) histories() int { return cmp.Or(s.Histories, defaultHistories) }
+
+// simulated reports whether the source and the summariser are our own, which can do everything.
+func (s Suite) simulated() bool {
+	return s.NewSource == nil && s.Database.Open == nil && s.Summarizer == nil && s.Formats == nil
+}
+
+// simSources returns the way to make a source, which serves until the next is made.
+func (s Suite) simSources(t *testing.T) func(history.History) (sim.Subject, error) {
+	newSource := s.NewSource
+	if s.Database.Open != nil {
+		d := &deployment{Database: s.Database}
+		t.Cleanup(d.kill)
+		newSource = d.create
+	}
+	if newSource == nil {
+		return sim.NewShelf
+	}
+	return func(h history.History) (sim.Subject, error) { return simSubject(newSource(h)) }
+}
+
+func simSubject(s Subject, err error) (sim.Subject, error) {
+	subject := sim.Subject{Source: s.Source, Append: s.Append, Set: s.Set}
+	if s.Reopen != nil {
+		subject.Reopen = func() (sim.Subject, error) { return simSubject(s.Reopen()) }
+	}
+	return subject, err
 }
 
 func (s Suite) stage(t *testing.T) *sim.Stage {
@@ -113,11 +141,7 @@ func (s Suite) formats() *rapid.Generator[string] {
 	}
 	var names []string
 	for _, format := range s.Formats {
-		if format == nil {
-			names = append(names, "parts")
-		} else {
-			names = append(names, format.Name())
-		}
+		names = append(names, formatName(format))
 	}
 	return evenly(names)
 }
@@ -146,7 +170,7 @@ var (
 func (s Suite) unreached(stage *sim.Stage) (missed []string) {
 	missed = absent(fsm.Transitions(), stage.Transitions, "the transition")
 	missed = append(missed, absent(engineCodes, stage.Codes, "the diagnostic")...)
-	if s.NewSource == nil && s.Summarizer == nil && s.Formats == nil {
+	if s.simulated() {
 		missed = append(missed, absent(sourceCodes, stage.Codes, "the diagnostic")...)
 		missed = append(missed, absent(paths, stage.Paths, "the path")...)
 	}

@@ -110,8 +110,9 @@ func (m *Model) Saw(r *Run, h history.History) {
 
 // Unchanged checks that the source holds what it last did.
 func (m *Model) Unchanged(now history.History) {
-	m.Require(len(now.Messages) == len(m.History.Messages) && startsWith(now, m.History, len(now.Messages)),
-		AllOrNothing, "the history changed with no commit")
+	difference := Difference(now.Messages, m.History.Messages)
+	m.Require(difference == "", AllOrNothing, "the history changed with no commit: %s", difference)
+	m.Require(startsWith(now, m.History, 0), AllOrNothing, "the head or the tools changed with no commit")
 }
 
 // Appended notes that the host added messages.
@@ -131,7 +132,8 @@ func (m *Model) Rewritten(now history.History) {
 // become checks the history after a change. Thinking that is bound to what came
 // before it may have come or gone.
 func (m *Model) become(want []history.Message, now history.History, change string) {
-	m.Require(Same(Unbound(now.Messages), Unbound(want)), AllOrNothing, "the history is not what %s should have made it", change)
+	difference := Difference(Unbound(now.Messages), Unbound(want))
+	m.Require(difference == "", AllOrNothing, "the history is not what %s should have made it: %s", change, difference)
 	m.Require(startsWith(now, m.History, 0), ResultWorks, "%s changed the head or the tools", change)
 	m.History = now
 }

@@ -315,6 +315,7 @@ func (p *process) direct(command string, args []string) {
 	case "crash":
 		p.note("%s dies at %s", p.name, p.point())
 		p.crash()
+		p.reopen()
 	default:
 		p.expect(false, "a command, not "+command)
 	}

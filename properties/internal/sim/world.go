@@ -32,6 +32,7 @@ type Subject struct {
 	Source txn.Source
 	Append func(...history.Message) error
 	Set    func(history.History) error
+	Reopen func() (Subject, error)
 }
 
 // A Stage is what scripts are played on. What is left nil is simulated.
@@ -142,6 +143,19 @@ func (w *world) create(h history.History) {
 	}
 	if w.must(w.outside(func(context.Context) (err error) { w.subject, err = newSource(h); return err })) {
 		w.model = model.New(w.look())
+	}
+}
+
+// reopen opens the source afresh, once no process is left that has it open.
+func (w *world) reopen() {
+	if w.subject.Reopen == nil || len(w.live) > 0 {
+		return
+	}
+	if w.must(w.outside(func(context.Context) (err error) {
+		w.subject, err = w.subject.Reopen()
+		return errors.Wrap(err, "Reopen")
+	})) {
+		w.model.Unchanged(w.look())
 	}
 }
 
