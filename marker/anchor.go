@@ -1,7 +1,9 @@
 package marker
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,7 +22,7 @@ type Anchor struct {
 
 // with returns the anchor of one more marker.
 func (a Anchor) with(m Marker) Anchor {
-	return Anchor{a.Markers + 1, history.Sum(string(a.Digest[:]), string(m.Hash[:]))}
+	return Anchor{a.Markers + 1, sha256.Sum256(slices.Concat(a.Digest[:], m.Hash[:]))}
 }
 
 func (a Anchor) String() string { return fmt.Sprintf("%d-%s", a.Markers, a.Digest) }

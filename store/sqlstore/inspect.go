@@ -18,18 +18,19 @@ type index struct {
 	ends               bool
 }
 
-func indexOf(m marker.Marker) index {
-	i := index{chain: chainOf(m.Source).column(), txn: m.Txn[:], ends: marker.Query{Ends: true}.Matches(m)}
+// indexOf returns the index of m, given the key of its source's chain.
+func indexOf(m marker.Marker, chain []byte) index {
+	i := index{chain: chain, txn: m.Txn[:], ends: marker.Query{Ends: true}.Matches(m)}
 	if family := m.Family(); family != [len(family)]byte{} {
 		i.family = family[:]
 	}
 	return i
 }
 
-// check returns an error that names a column in which i is not the index of m.
-func (i index) check(m marker.Marker) error {
+// check returns an error that names a column in which i differs from want.
+func (i index) check(want index) error {
 	var column string
-	switch want := indexOf(m); {
+	switch {
 	case !bytes.Equal(i.chain, want.chain):
 		column = "chain"
 	case !bytes.Equal(i.txn, want.txn):

@@ -40,7 +40,7 @@ func (l lease) Append(ctx context.Context, m marker.Marker) error {
 		return err
 	}
 	var source []byte
-	index := indexOf(m)
+	index := indexOf(m, l.key[:])
 	if !utf8.ValidString(m.Source) {
 		source = []byte(m.Source)
 	}
@@ -49,7 +49,7 @@ func (l lease) Append(ctx context.Context, m marker.Marker) error {
 		err := tx.QueryRowContext(ctx, `
 			INSERT INTO compactx_markers (chain, txn, family, ends, source, body)
 			VALUES ($1, $2, $3, $4, $5, $6) RETURNING id`,
-			l.key[:], index.txn, index.family, index.ends, source, body).Scan(&id)
+			index.chain, index.txn, index.family, index.ends, source, body).Scan(&id)
 		if err == nil && m.Text != "" {
 			_, err = exec(ctx, tx, `INSERT INTO compactx_texts (marker, chain, written, decides, body) VALUES ($1, $2, $3, $4, $5)`,
 				id, l.key[:], nanos(m.Time), m.Event == fsm.Decide, []byte(m.Text))

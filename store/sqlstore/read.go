@@ -76,6 +76,7 @@ func (b *batch) add(row markerRow) {
 func (b *batch) decode() {
 	b.once.Do(func() {
 		b.markers = make([]marker.Marker, len(b.rows))
+		chains := map[string][]byte{}
 		for i := range b.rows {
 			row, m := &b.rows[i], &b.markers[i]
 			if row.err != nil {
@@ -89,7 +90,10 @@ func (b *batch) decode() {
 				m.Source = string(row.source)
 			}
 			if row.index.chain != nil {
-				row.err = row.index.check(*m)
+				if chains[m.Source] == nil {
+					chains[m.Source] = chainOf(m.Source).column()
+				}
+				row.err = row.index.check(indexOf(*m, chains[m.Source]))
 			}
 		}
 	})

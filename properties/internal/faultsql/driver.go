@@ -10,17 +10,17 @@ import (
 
 type connector struct {
 	process *Process
-	real    *sql.DB
+	inner   *sql.DB
 }
 
-func (c connector) Driver() driver.Driver { return c.real.Driver() }
+func (c connector) Driver() driver.Driver { return c.inner.Driver() }
 
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
-	real, err := c.real.Conn(ctx)
+	inner, err := c.inner.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	opened := &conn{process: c.process, real: real}
+	opened := &conn{process: c.process, inner: inner}
 	if !c.process.track(opened, true) {
 		opened.sever()
 		return nil, errDead
@@ -32,9 +32,9 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 type conn struct {
 	process *Process
 
-	mu   sync.Mutex // as the process may be killed from another goroutine
-	real *sql.Conn
-	tx   *sql.Tx // nil outside a transaction
+	mu    sync.Mutex // as the process may be killed from another goroutine
+	inner *sql.Conn
+	tx    *sql.Tx // nil outside a transaction
 }
 
 // step takes one step, as far as its fault allows.
@@ -59,13 +59,13 @@ func (c *conn) step(name string, take func() error) error {
 // sever drops the real connection, as the host may have begun a transaction by a statement.
 func (c *conn) sever() {
 	_ = c.Rollback()
-	_ = c.real.Raw(func(any) error { return driver.ErrBadConn }) // which it returns
+	_ = c.inner.Raw(func(any) error { return driver.ErrBadConn }) // which it returns
 }
 
 func (c *conn) Close() error {
 	c.process.track(c, false)
 	_ = c.Rollback()
-	_ = c.real.Close() // it fails only if it was severed
+	_ = c.inner.Close() // it fails only if it was severed
 	return nil
 }
 
@@ -76,7 +76,7 @@ func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(
 
 func (c *conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
 	err := c.step("BEGIN", func() (err error) {
-		c.tx, err = c.real.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{Isolation: sql.IsolationLevel(options.Isolation), ReadOnly: options.ReadOnly})
+		c.tx, err = c.inner.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{Isolation: sql.IsolationLevel(options.Isolation), ReadOnly: options.ReadOnly})
 		return err
 	})
 	if err != nil {
@@ -110,7 +110,7 @@ func (c *conn) Rollback() error {
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Result, _ error) {
 	err := c.step(query, func() (err error) {
-		result, err = c.real.ExecContext(ctx, query, arguments(args)...)
+		result, err = c.inner.ExecContext(ctx, query, arguments(args)...)
 		return err
 	})
 	return result, err
@@ -119,12 +119,12 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	var all rows
 	return &all, c.step(query, func() error {
-		real, err := c.real.QueryContext(ctx, query, arguments(args)...)
+		inner, err := c.inner.QueryContext(ctx, query, arguments(args)...)
 		if err != nil {
 			return err
 		}
-		defer real.Close()
-		return all.read(real)
+		defer inner.Close()
+		return all.read(inner)
 	})
 }
 
@@ -167,21 +167,21 @@ type rows struct {
 	left    [][]any
 }
 
-func (r *rows) read(real *sql.Rows) (err error) {
-	if r.columns, err = real.Columns(); err != nil {
+func (r *rows) read(inner *sql.Rows) (err error) {
+	if r.columns, err = inner.Columns(); err != nil {
 		return err
 	}
-	for real.Next() {
+	for inner.Next() {
 		row, targets := make([]any, len(r.columns)), make([]any, len(r.columns))
 		for i := range row {
 			targets[i] = &row[i]
 		}
-		if err := real.Scan(targets...); err != nil {
+		if err := inner.Scan(targets...); err != nil {
 			return err
 		}
 		r.left = append(r.left, row)
 	}
-	return real.Err()
+	return inner.Err()
 }
 
 func (r *rows) Columns() []string { return r.columns }

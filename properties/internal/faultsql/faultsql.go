@@ -40,11 +40,11 @@ type Process struct {
 	trap  func(string) Fault // nil once it has sprung
 }
 
-// Start returns a process on the database behind real. End it with Kill.
-func Start(real *sql.DB) *Process {
+// Start returns a process on the database behind inner. End it with Kill.
+func Start(inner *sql.DB) *Process {
 	p := &Process{conns: map[*conn]bool{}}
-	p.DB = sql.OpenDB(connector{p, real})
-	p.DB.SetMaxIdleConns(0) // real keeps the idle ones
+	p.DB = sql.OpenDB(connector{p, inner})
+	p.DB.SetMaxIdleConns(0) // inner keeps the idle ones
 	return p
 }
 
