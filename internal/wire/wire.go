@@ -1,5 +1,5 @@
 // Package wire speaks the providers' protocols: it writes a request's body,
-// reads a reply and names a refusal. It makes no connection and holds no key.
+// reads a reply or writes one, and names a refusal. It makes no connection and holds no key.
 package wire
 
 import (
@@ -28,21 +28,23 @@ type Protocol struct {
 	// absorb takes one event of a stream, or a whole reply. It reports whether
 	// the value was of this protocol.
 	absorb func(c *collector, v jsontree.Value) bool
+	// answer writes a reply of our own to a stream, and returns it as one body.
+	answer func(Answer, *eventStream) (whole string)
 }
 
 // The protocols.
 var (
 	Chat = &Protocol{
 		Format: openai.Format, Path: "chat/completions", limit: limitChat, effortField: "reasoning_effort",
-		open: openChat, image: chatImage, textType: "text", noTools: `"none"`, absorb: absorbChat,
+		open: openChat, image: chatImage, textType: "text", noTools: `"none"`, absorb: absorbChat, answer: answerChat,
 	}
 	Responses = &Protocol{
 		Format: responses.Format, Path: "responses", limit: limitResponses, effortField: "reasoning",
-		open: openResponses, image: responsesImage, textType: "input_text", noTools: `"none"`, absorb: absorbResponses,
+		open: openResponses, image: responsesImage, textType: "input_text", noTools: `"none"`, absorb: absorbResponses, answer: answerResponses,
 	}
 	Messages = &Protocol{
 		Format: anthropic.Format, Path: "v1/messages", limit: limitMessages, effortField: "output_config",
-		open: openMessages, image: messagesImage, textType: "text", noTools: `{"type":"none"}`, absorb: absorbMessages,
+		open: openMessages, image: messagesImage, textType: "text", noTools: `{"type":"none"}`, absorb: absorbMessages, answer: answerMessages,
 	}
 )
 
