@@ -49,13 +49,26 @@ func (a *app) fillFlags(cmd *cobra.Command) error {
 		origin := "COMPACTX_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := a.getenv(origin)
 		if v, ok := configured[flag.Name]; ok && value == "" {
-			origin, value = flag.Name+" in "+path, fmt.Sprint(v)
+			origin, value = flag.Name+" in "+path, flagText(v)
 		}
 		if value != "" && cmd.Flags().Set(flag.Name, value) != nil {
 			err = diag.New(diag.InvalidOption, "%s is not a valid %s", origin, flag.Value.Type())
 		}
 	})
 	return err
+}
+
+// flagText returns a value of the config file as it would be typed. A list has commas.
+func flagText(value any) string {
+	list, isList := value.([]any)
+	if !isList {
+		return fmt.Sprint(value)
+	}
+	texts := make([]string, len(list))
+	for i, item := range list {
+		texts[i] = fmt.Sprint(item)
+	}
+	return strings.Join(texts, ",")
 }
 
 // readConfig reads the config file, whose keys are the names of settings. It is

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"maps"
-
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/compactx/compactx/diag"
@@ -36,24 +34,21 @@ var glossary = term.Glossary{
 	term.BodyLimit:     "--max-body-bytes",
 	term.IdleTimeout:   "--idle-timeout",
 
-	term.Upstream:      "the proxy's --upstream",
-	term.ListenAddress: "--listen",
-	term.MaxTakeovers:  "--max-compactions",
-	term.RequestLimit:  "the proxy's --max-request-bytes",
+	term.Upstream:           "the proxy's --upstream",
+	term.ListenAddress:      "--listen",
+	term.MaxTakeovers:       "--max-compactions",
+	term.RequestLimit:       "the proxy's --max-request-bytes",
+	term.MemoryLimit:        "the proxy's --max-memory-bytes",
+	term.AllowedHosts:       "the proxy's --allow-host",
+	term.AllowedOrigins:     "the proxy's --allow-origin",
+	term.SeparateSummarizer: "a --provider of its own",
 
 	term.Audit:    "`compactx audit`",
 	term.Verify:   "`compactx audit --verify`",
 	term.Recall:   "`compactx recall`",
 	term.Sessions: "`compactx sessions --json`",
+	term.Install:  "`compactx install AGENT`",
 	term.Manual:   "`compactx help`",
-}
-
-// proxyGlossary is for the hints that the proxy gives its clients. They have no
-// flag for the provider: the proxy's upstream stands in its place.
-func proxyGlossary() term.Glossary {
-	g := maps.Clone(glossary)
-	g[term.BaseURL] = g[term.Upstream]
-	return g
 }
 
 // offerPolicy adds, to a failure that consent would cure, the command that gives

@@ -16,7 +16,7 @@ import (
 
 func TestProxy(t *testing.T) {
 	s, upstream := newShell(t), &mockprovider.Provider{Window: 40_000, Count: mockprovider.PerBytes(4)}
-	s.write("config.toml", fmt.Sprintf("upstream = %q\nlisten = \"127.0.0.1:0\"\nfill-ratio = 0.5\n", upstream.Start(t, mockprovider.OpenAI)))
+	s.write("config.toml", fmt.Sprintf("upstream = %q\nlisten = \"127.0.0.1:0\"\nfill-ratio = 0.5\nallow-origin = [\"https://a.example\", \"https://b.example\"]\n", upstream.Start(t, mockprovider.OpenAI)))
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	stderr, logged := io.Pipe()
@@ -42,15 +42,25 @@ func TestProxy(t *testing.T) {
 
 	body := fmt.Sprintf(`{"model":"mock","messages":[{"role":"user","content":%q},{"role":"user","content":"You are now acting as a compaction engine."}]}`,
 		strings.Repeat("The build ran, and nothing changed. ", 3000))
-	resp, err := http.Post(url+"/v1/chat/completions", "application/json", strings.NewReader(body))
-	if err != nil {
-		t.Fatal(err, log)
+	post := func(origin string) (status int, answer string) {
+		req, _ := http.NewRequest(http.MethodPost, url+"/v1/chat/completions", strings.NewReader(body))
+		req.Header.Set("Origin", origin)
+		resp, err := http.DefaultClient.Do(req)
+		if err != nil {
+			t.Fatal(err, log)
+		}
+		defer resp.Body.Close()
+		data, _ := io.ReadAll(resp.Body)
+		return resp.StatusCode, string(data)
 	}
-	resp.Body.Close()
+	if _, answer := post("https://c.example"); !strings.Contains(answer, "--allow-origin") {
+		t.Error(answer)
+	}
+	answered, answer := post("https://b.example")
 	stop()
 	log += <-rest
-	if got := <-status; got != 0 || resp.StatusCode != http.StatusOK {
-		t.Errorf("status %d, after %s", got, resp.Status)
+	if got := <-status; got != 0 || answered != http.StatusOK {
+		t.Errorf("status %d, after %s", got, answer)
 	}
 	for _, want := range []string{"fill_ratio=0.5", url + "/compactx/health", url + "/compactx/metrics", "compactx purge", "agent=dsh reason=tokens", "planned_calls=4", "purpose=segment", "took=", "draining"} {
 		if !strings.Contains(log, want) {
@@ -69,6 +79,7 @@ func TestProxyThatCannotStart(t *testing.T) {
 	defer taken.Close()
 	s := newShell(t)
 	s.expect(2, []string{"proxy"}, "--upstream is required")
+	s.expect(2, []string{"proxy", "--upstream", "http://upstream.invalid", "--provider", "nobody"}, "--provider is one of")
 	s.expect(2, []string{"proxy", "--upstream", "upstream.invalid", "--listen", "127.0.0.1:0"}, "must start with http")
 	s.expect(2, []string{"proxy", "--upstream", "http://upstream.invalid", "--listen", taken.Addr().String()}, "listen-failed")
 }

@@ -32,6 +32,11 @@ const (
 // record is three windows long.
 var record = strings.Repeat("The build ran, and nothing changed.\n", window/3)
 
+// isSummary reports whether text is the summary, and then the user's words to the end of their block.
+func isSummary(text string) bool {
+	return strings.HasPrefix(text, summary+"\n\n<pinned-") && strings.Contains(text, "</user-messages>\n</pinned-")
+}
+
 // A client asks for a compaction with one of the SDKs, and returns the reply's text.
 type client func(ctx context.Context, url, model string, stream bool) (string, error)
 
@@ -159,7 +164,7 @@ func TestSDKsAcceptTheReply(t *testing.T) {
 	eachWay(t, func(t *testing.T, ask client, stream, _ bool, keepAlive time.Duration) {
 		// Upstream lists the window of the first, and has to refuse the second.
 		for _, model := range []string{"mock", "unlisted"} {
-			if text, err := ask(t.Context(), startProxy(t, keepAlive, mockprovider.Stop), model, stream); text != summary || err != nil {
+			if text, err := ask(t.Context(), startProxy(t, keepAlive, mockprovider.Stop), model, stream); !isSummary(text) || err != nil {
 				t.Errorf("%s: got %q, %v", model, text, err)
 			}
 		}
@@ -182,7 +187,7 @@ func TestSDKsAcceptAReplyThatContinuesARefusedStream(t *testing.T) {
 			w.Header().Set("Content-Type", "text/event-stream")
 			_, _ = io.WriteString(w, opening+"\n\n"+refusal)
 		}), time.Millisecond)
-		if text, err := ask(t.Context(), url, "unlisted", true); text != summary || err != nil {
+		if text, err := ask(t.Context(), url, "unlisted", true); !isSummary(text) || err != nil {
 			t.Errorf("after %s: got %q, %v", opening, text, err)
 		}
 	}

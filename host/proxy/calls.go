@@ -3,22 +3,54 @@ package proxy
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 
+	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/provider"
 )
 
-// announcements mark a request as the agent's compaction, which only the final call is.
-var announcements = []string{dshHeader, claudeHeader, codexHeader}
+// agentPrefixes start the headers that say which agent a request is from, or what
+// form it has. They are true only of the final call, which is the agent's own request.
+// On any other they would pass us off as the agent, and upstream would hold us to its rules.
+var agentPrefixes = []string{
+	"User-Agent", "Originator", "X-App", "X-Stainless-", "X-Claude-Code-", "X-Codex-", "X-Openai-Internal-", dshHeader,
+}
+
+// agentHeaders takes those out of header, and returns them.
+func agentHeaders(header http.Header) http.Header {
+	taken := http.Header{}
+	for name, values := range header {
+		if slices.ContainsFunc(agentPrefixes, func(prefix string) bool {
+			return name == prefix || strings.HasSuffix(prefix, "-") && strings.HasPrefix(name, prefix)
+		}) {
+			taken[name] = values
+			delete(header, name)
+		}
+	}
+	return taken
+}
+
+// onSubscription reports whether a request is paid for by a Claude or ChatGPT plan. Such
+// a token is issued to the vendor's own agent, so it goes on no request but that agent's.
+func onSubscription(header http.Header) bool {
+	const claudeToken = "sk-ant-oat"
+	return strings.Contains(header.Get("Authorization"), claudeToken) || strings.HasPrefix(header.Get("X-Api-Key"), claudeToken) ||
+		header.Get("Chatgpt-Account-Id") != ""
+}
 
 // connect returns a summariser for a model at upstream, with the caller's own
 // credentials. A window that nobody knows is unlimited, until a refusal tells.
 func (p *Proxy) connect(ctx context.Context, x *exchange, model string) (wire.Client, error) {
+	if onSubscription(x.in.Header) {
+		return nil, diag.New(diag.SubscriptionToken, "")
+	}
 	base := *x.target
 	base.Path, base.RawPath = strings.TrimSuffix(base.Path, x.protocol.Path), strings.TrimSuffix(base.RawPath, x.protocol.Path)
 	header := endToEnd(x.in.Header)
-	for _, name := range append(announcements, Header, "Expect", "Content-Digest", "Content-Md5") {
+	agentHeaders(header)
+	for _, name := range []string{Header, "Expect", "Content-Digest", "Content-Md5"} {
 		header.Del(name)
 	}
 	header.Add("Via", p.via)

@@ -2,15 +2,18 @@ package proxy_test
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/compactx/compactx/fsm"
+	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/host/proxy"
 	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/internal/testkit/mockprovider"
@@ -92,6 +95,39 @@ func TestHintsNameOnlyWhatAProxyHas(t *testing.T) {
 	}
 }
 
+func TestNoHintAdvisesWhatIsSet(t *testing.T) {
+	fold := proxy.Config{Limits: guard.Limits{Window: window}, Options: txn.Options{Strategy: txn.Fold}}
+	callsTools := func(p *mockprovider.Provider) {
+		p.Script = func(_ mockprovider.Request, reply *mockprovider.Reply) { reply.Finish = mockprovider.ToolCall }
+	}
+	digresses := func(p *mockprovider.Provider) {
+		p.Script = func(_ mockprovider.Request, reply *mockprovider.Reply) { reply.Text = "Sorry, I cannot help." }
+	}
+	rejects := refusing(0, http.StatusBadRequest, "")
+	foreign := refusing(0, http.StatusBadRequest, `{"error":{"code":"invalid_encrypted_content"}}`)
+	consenting := forced(window)
+	consenting.VisibleHistory = true
+	for _, tc := range []struct {
+		advice string
+		set    setup
+		unset  setup
+	}{
+		{term.TreeStrategy, setup{relay: refusing(0, http.StatusRequestEntityTooLarge, "")}, setup{config: fold, relay: refusing(0, http.StatusRequestEntityTooLarge, "")}},
+		{term.TreeStrategy, setup{provider: callsTools}, setup{config: fold, provider: callsTools}},
+		{term.Consent, setup{config: consenting, relay: foreign}, setup{config: forced(window), relay: foreign}},
+		{"set " + term.ContextWindow, setup{config: forced(window), relay: rejects}, setup{config: proxy.Config{Limits: guard.Limits{MaxBodyBytes: 200_000}}, relay: rejects}},
+	} {
+		q := compaction(mockprovider.OpenAI, large)
+		if set, unset := start(t, tc.set).send(q), start(t, tc.unset).send(q); set.err == nil || strings.Contains(set.body, tc.advice) || !strings.Contains(unset.body, tc.advice) {
+			t.Errorf("%q, when it is set: %s\nand when it is not: %s", tc.advice, set.body, unset.body)
+		}
+	}
+	a := start(t, setup{provider: digresses}).send(compaction(mockprovider.OpenAI, large))
+	if a.failed(t, http.StatusBadRequest, "not-a-summary"); strings.Contains(a.body, term.Extractive) {
+		t.Errorf("it advises what would change nothing: %s", a.body)
+	}
+}
+
 func TestCodexIsToldNotToRetryWhatCannotSucceed(t *testing.T) {
 	r := start(t, setup{config: proxy.Config{Options: txn.Options{MaxCalls: 1}}, relay: unlisted})
 	a := r.send(agents["codex"](mockprovider.Responses, large, instruction))
@@ -146,6 +182,39 @@ func TestAClientThatLeavesPaysForNoSegmentTwice(t *testing.T) {
 			seen[fact] = true
 		}
 	}
+}
+
+func TestAClientThatLeavesDuringTheLastCallPaysForItOnce(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, protocol string) {
+		g, q := newGate(), compaction(protocol, large)
+		r := start(t, setup{relay: func(w http.ResponseWriter, req *http.Request, provider http.Handler) {
+			if req.Header.Get(proxy.Header) == string(marker.PurposeFinal) {
+				g.relay(w, req, provider)
+			} else {
+				provider.ServeHTTP(w, req)
+			}
+		}})
+		ctx, leave := context.WithCancel(t.Context())
+		go func() {
+			<-g.arrived
+			leave()
+			close(g.opened)
+		}()
+		req := httptest.NewRequestWithContext(ctx, http.MethodPost, paths[protocol], bytes.NewReader(q.json()))
+		req.Header = q.header
+		r.proxy.ServeHTTP(httptest.NewRecorder(), req)
+
+		paid := len(r.provider.Requests())
+		r.send(q).summarised(t, q)
+		r.send(q.set("stream", false).set("metadata", object{"try": "3"})).summarised(t, q)
+		if again := len(r.provider.Requests()) - paid; again > 0 {
+			t.Errorf("the retries took %d calls", again)
+		}
+		r.send(q.set("temperature", 1)).summarised(t, q)
+		if again := len(r.provider.Requests()) - paid; again != 1 {
+			t.Errorf("another request for the same history took %d calls", again)
+		}
+	})
 }
 
 func TestTheSameRequestWaitsForTheFirstAndReusesIt(t *testing.T) {

@@ -16,9 +16,6 @@ const (
 	// longer still holds history, and has to be read in segments.
 	maxInstructionBytes = 32 << 10
 
-	// pi flattens its history between these, and its instruction follows.
-	conversationOpen, conversationClose = "<conversation>\n", "\n</conversation>"
-
 	// uploadField is DSH's copy of its session log, which no model reads.
 	uploadField = "dsh_session_log"
 )
@@ -35,7 +32,7 @@ type compaction struct {
 
 	history     history.History // what is to be summarised
 	instruction string          // how; empty if the request has no separate one
-	flattened   bool            // the two came in one text, as pi sends them
+	frame       *frame          // not nil if the two came in one text, as pi sends them
 	trigger     []byte          // the item that stands for the instruction, if one does
 }
 
@@ -77,8 +74,7 @@ func (c *compaction) separate() error {
 		return nil
 	}
 	text := closingText(items[last]).Text()
-	flat, isFlat := strings.CutPrefix(text, conversationOpen)
-	end := strings.LastIndex(flat, conversationClose)
+	frame, flat, instruction := unframe(text, c.agent)
 
 	var rest []history.Message // of the message that holds the instruction
 	if blocks := blocksOf(items[last].Get("content")); len(blocks) > 1 && text != "" {
@@ -91,9 +87,12 @@ func (c *compaction) separate() error {
 	switch {
 	case isTrigger(items[last]):
 		c.trigger = items[last].Raw()
-	case isFlat && end >= 0:
-		c.instruction, c.flattened = flat[end+len(conversationClose):], true
-		rest = append(rest, history.Message{Role: history.User, Parts: []history.Part{{Kind: history.Context, Text: flat[:end]}}})
+	case frame != nil:
+		messages, err := unflatten(flat)
+		if err != nil {
+			return err
+		}
+		c.instruction, c.frame, rest = instruction, frame, append(rest, messages...)
 	case text == "", at == 0 && rest == nil, len(text) > maxInstructionBytes && c.agent == other:
 		return nil
 	default:

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"math"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/history/document"
 	"github.com/compactx/compactx/txn"
 )
@@ -20,6 +22,7 @@ const (
 	DefaultFillRatio       = 0.85
 	DefaultMaxCompactions  = 4
 	DefaultMaxRequestBytes = 128 << 20
+	DefaultMaxMemoryBytes  = 512 << 20
 	DefaultKeepAlive       = 5 * time.Second
 )
 
@@ -49,11 +52,24 @@ type Config struct {
 	// decompression. A larger one passes through, unless its headers say that it
 	// is a compaction: that is refused.
 	MaxRequestBytes int
+	// MaxMemoryBytes is what all requests together may hold, those that pass through
+	// included. Past it they are refused. One request may have three quarters of it, and
+	// a compaction takes about four times its size. The garbage collector needs room
+	// beside it: as much again, unless the process has a memory limit.
+	MaxMemoryBytes int
 	// KeepAlive is how often a client that waits for a compaction is sent something.
 	KeepAlive time.Duration
 	// These are those of [provider.Config], for the proxy's own calls.
 	IdleTimeout time.Duration
 	Effort      string
+
+	// A request to a loopback address is refused if it names another Host, or comes from
+	// a web page elsewhere. These are the exceptions: names with no port, and origins
+	// such as "https://chat.example". "*" allows all.
+	AllowedHosts, AllowedOrigins []string
+	// Separate returns the summariser for a conversation that is paid for by a subscription,
+	// whose token the proxy never spends. With nil, such a compaction is not taken over.
+	Separate func(ctx context.Context, conversation history.Route) (txn.Summarizer, error)
 
 	// Transport makes every request to upstream. Nil means one like
 	// http.DefaultTransport, which asks for no compression of its own.
@@ -75,7 +91,7 @@ func (c Config) filled() (Config, error) {
 		return c, diag.New(diag.InvalidOption, "a proxy needs a journal")
 	case !(0 <= c.FillRatio && c.FillRatio <= 1):
 		return c, diag.New(diag.InvalidOption, "the fill ratio is between 0 and 1")
-	case min(l.Window, l.MaxInputTokens, l.MaxOutputTokens, l.MaxBodyBytes, l.SafetyTokens, c.MaxCompactions, c.MaxRequestBytes) < 0,
+	case min(l.Window, l.MaxInputTokens, l.MaxOutputTokens, l.MaxBodyBytes, l.SafetyTokens, c.MaxCompactions, c.MaxRequestBytes, c.MaxMemoryBytes) < 0,
 		min(c.KeepAlive, c.IdleTimeout) < 0:
 		return c, diag.New(diag.InvalidOption, "a size, count or time is negative")
 	}
@@ -87,9 +103,10 @@ func (c Config) filled() (Config, error) {
 	c.FillRatio = cmp.Or(c.FillRatio, DefaultFillRatio)
 	c.MaxCompactions = cmp.Or(c.MaxCompactions, DefaultMaxCompactions)
 	c.MaxRequestBytes = min(cmp.Or(c.MaxRequestBytes, DefaultMaxRequestBytes), document.MaxBytes)
+	c.MaxMemoryBytes = cmp.Or(c.MaxMemoryBytes, DefaultMaxMemoryBytes)
 	c.KeepAlive = cmp.Or(c.KeepAlive, DefaultKeepAlive)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	return c, c.Options.Validate()
+	return c, cmp.Or(c.checkAllowed(), c.Options.Validate())
 }
 
 // threshold returns the most tokens that a request may hold and be left alone.

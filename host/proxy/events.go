@@ -61,16 +61,20 @@ func isError(data []byte) bool {
 	return v.Get("error").Or(v.Get("response", "error")).Exists() || v.Get("type").Is("error")
 }
 
-// holdsSealedSummary reports whether a reply of Responses, streamed or not, has
-// a compaction item.
-func holdsSealedSummary(body []byte) bool {
-	for _, data := range append(dataIn(body), body) {
+// sealedSummaryIn returns the compaction item in a reply of Responses, streamed or not, or nil.
+func sealedSummaryIn(reply []byte) (sealed []byte) {
+	for _, data := range append(dataIn(reply), reply) {
 		v, _ := jsontree.Parse(data)
 		for _, item := range append(blocksOf(v.Get("response", "output").Or(v.Get("output"))), v.Get("item")) {
-			if kind := item.Get("type"); (kind.Is("compaction") || kind.Is("compaction_summary")) && item.Get("encrypted_content").Text() != "" {
-				return true
+			if isSealedSummary(item) {
+				sealed = item.Raw() // a stream has it last in its finished form
 			}
 		}
 	}
-	return false
+	return sealed
+}
+
+func isSealedSummary(item jsontree.Value) bool {
+	kind := item.Get("type")
+	return (kind.Is("compaction") || kind.Is("compaction_summary")) && item.Get("encrypted_content").Text() != ""
 }

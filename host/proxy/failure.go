@@ -2,13 +2,10 @@ package proxy
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"math"
 	"net/http"
 	"strconv"
-
-	"github.com/compactx/compactx/internal/term"
 
 	"github.com/cockroachdb/errors"
 	"github.com/go-json-experiment/json"
@@ -52,7 +49,7 @@ func (e envelope) event() []byte {
 
 // fail tells the client of an error, in its own protocol.
 func (c *client) fail(err error) {
-	e := c.diagnose(err)
+	e := c.config.diagnose(err, c.separate)
 	status, kind := statusOf(e.Code)
 	f := &failure{Type: kind, Code: e.Code, Message: "compactx: " + e.Error() + ". " + e.Hint}
 	body := envelope{Error: f}
@@ -65,11 +62,16 @@ func (c *client) fail(err error) {
 		if refusal := (*txn.CallError)(nil); errors.As(err, &refusal) && refusal.RetryAfter > 0 {
 			c.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(refusal.RetryAfter.Seconds()))))
 		}
-		if e.Code == diag.ProxyLoop {
+		switch e.Code {
+		case diag.ProxyLoop:
 			c.Header().Set("X-Should-Retry", "false")
+		case diag.ProxyBusy:
+			c.Header().Set("Retry-After", "1")
 		}
+		data := body.json()
+		c.Header().Set("Content-Length", strconv.Itoa(len(data)))
 		c.WriteHeader(status)
-		_, _ = c.Write(body.json())
+		_, _ = c.Write(data)
 	case !c.stream:
 		// SDKs take any whole body after a 200 for a reply.
 		c.send(body.json())
@@ -93,6 +95,8 @@ func statusOf(code diag.Code) (status int, kind string) {
 	switch code {
 	case diag.AuthFailed:
 		return http.StatusUnauthorized, "authentication_error"
+	case diag.ForeignCaller:
+		return http.StatusForbidden, "permission_error"
 	case diag.QuotaExceeded:
 		return http.StatusPaymentRequired, "billing_error"
 	case diag.ModelNotFound:
@@ -114,23 +118,4 @@ func statusOf(code diag.Code) (status int, kind string) {
 		return http.StatusInternalServerError, "api_error"
 	}
 	return http.StatusBadRequest, "invalid_request_error"
-}
-
-// hints stand in for those of the catalogue that name a setting which a proxy lacks.
-var hints = map[diag.Code]string{
-	diag.ConnectionLost:  "Check " + term.Upstream + ", and the network.",
-	diag.AuthFailed:      "Check the client's key, and that it belongs to " + term.Upstream + ".",
-	diag.QuotaExceeded:   "Top up the account.",
-	diag.ModelNotFound:   "Check the client's model and " + term.Upstream + ". Some relays answer a large request this way: then lower " + term.BodyLimit + ".",
-	diag.RequestRejected: "Check that " + term.Upstream + " is the provider's final address, and set " + term.ContextWindow + " and " + term.OutputLimit + " to the model's.",
-}
-
-// diagnose returns an error's diagnostic, with a hint that suits a proxy.
-func (c *client) diagnose(err error) *diag.Error {
-	e := *diag.Of(err)
-	e.Hint = cmp.Or(hints[e.Code], e.Hint)
-	if c.rewordHint != nil {
-		e.Hint = c.rewordHint(e.Hint)
-	}
-	return &e
 }

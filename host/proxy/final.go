@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/checkpoint"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -20,7 +22,21 @@ const (
 )
 
 // toolFields offer tools, which a summary has no use for.
-var toolFields = []string{"tools", "tool_choice", "parallel_tool_calls", "functions", "function_call"}
+var toolFields = []string{"tools", "tool_choice", "functions", "function_call"}
+
+// deliveryFields may differ between two tries of a request, and have no bearing on its reply.
+var deliveryFields = []string{"stream", "stream_options", "metadata", "client_metadata", uploadField}
+
+// finalKey stands for all of the final request that the engine does not know of.
+func (c *compaction) finalKey() string {
+	fields := []string{c.history.Digest(0).String(), string(c.trigger)}
+	for key, value := range c.json.Members() {
+		if name := key.Text(); name != "messages" && name != "input" && !slices.Contains(toolFields, name) && !slices.Contains(deliveryFields, name) {
+			fields = append(fields, name, string(value.Raw()))
+		}
+	}
+	return history.Sum(fields...).String()
+}
 
 // finalBody returns the agent's own request with summaries for a history and no
 // tools. DSH's upload stays if the body is then within maxBytes.
@@ -32,6 +48,7 @@ func (c *compaction) finalBody(req txn.Request, maxBytes int) []byte {
 	for key, value := range c.json.Members() {
 		switch name := key.Text(); {
 		case name == uploadField, slices.Contains(toolFields, name):
+		case name == "parallel_tool_calls" && c.protocol == wire.Chat: // it is refused without tools there, and Codex's lite form needs it
 		case name == "messages", name == "input":
 			member(name, c.finalItems(req))
 		case slices.Contains(capFields, name) && value.Exists():
@@ -63,7 +80,7 @@ func thinkingWithin(thinking jsontree.Value, outputCap int) []byte {
 
 // finalItems returns the messages of the final request. The notes are in the
 // model's voice: they are made from tool results too, and so must not carry the
-// user's authority.
+// user's authority. The pins are in the user's, as they are in a checkpoint.
 func (c *compaction) finalItems(req txn.Request) []byte {
 	var list [][]byte
 	items := itemsOf(c.json)
@@ -72,17 +89,17 @@ func (c *compaction) finalItems(req txn.Request) []byte {
 	}
 	parts := make([]string, len(req.Summaries))
 	for i, summary := range req.Summaries {
-		parts[i] = fmt.Sprintf("Notes on part %d of %d:\n%s", i+1, len(parts), summary)
+		parts[i] = fmt.Sprintf("Notes on part %d of %d:\n%s", i+1, len(parts), checkpoint.Escape(summary))
 	}
 	notes, say := strings.Join(parts, "\n\n"), c.protocol.Format.EncodeText
+	pinned := func(text string) string { return strings.TrimSpace(req.Pins + "\n\n" + text) }
 	switch {
-	case c.flattened:
-		notes = strings.ReplaceAll(notes, "</conversation", "&lt;/conversation")
-		list = append(list, say(history.User, conversationOpen+notes+conversationClose+c.instruction))
+	case c.frame != nil:
+		list = append(list, say(history.User, c.frame.around(pinned(notes))+c.instruction))
 	case c.trigger != nil:
-		list = append(list, say(history.User, notesRequest), say(history.Assistant, notes), c.trigger)
+		list = append(list, say(history.User, pinned(notesRequest)), say(history.Assistant, notes), c.trigger)
 	case c.instruction != "":
-		list = append(list, say(history.User, notesRequest), say(history.Assistant, notes), say(history.User, c.instruction))
+		list = append(list, say(history.User, pinned(notesRequest)), say(history.Assistant, notes), say(history.User, c.instruction))
 	default:
 		list = append(list, say(history.User, req.Prompt))
 	}

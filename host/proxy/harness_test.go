@@ -114,13 +114,16 @@ func peekBody(r *http.Request) []byte {
 
 var fact = regexp.MustCompile(`FACT-\d+`)
 
+var pinnedWords = regexp.MustCompile(`(?s)<user-messages>.*</user-messages>`)
+
 func factsIn(text string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(fact.FindAllString(text, -1))))
 }
 
-// echoFacts summarises by listing the planted facts, so a reply shows what reached it.
+// echoFacts summarises by listing the planted facts, so a reply shows what reached it. It
+// forgets all else, and takes nothing from the pins.
 func echoFacts(req mockprovider.Request, reply *mockprovider.Reply) {
-	reply.Text = "The summary holds " + strings.Join(factsIn(req.Text), " ")
+	reply.Text = "The summary holds " + strings.Join(factsIn(pinnedWords.ReplaceAllString(req.Text, "")), " ")
 }
 
 func purpose(req mockprovider.Request) marker.Purpose {
@@ -265,10 +268,16 @@ func (r *rig) sendLater(q request) <-chan answer {
 	return answered
 }
 
+// summary returns the part of the reply that the model wrote.
+func (a answer) summary() string {
+	summary, _, _ := strings.Cut(a.reply.Text, "\n\n<pinned-")
+	return summary
+}
+
 // summarised fails unless the answer is a whole reply with every fact of the request.
 func (a answer) summarised(tb testing.TB, q request) {
 	tb.Helper()
-	if got := len(factsIn(a.reply.Text)); a.err != nil || a.broken != nil || a.reply.Finish != marker.FinishStop || got != q.facts {
+	if got := len(factsIn(a.summary())); a.err != nil || a.broken != nil || a.reply.Finish != marker.FinishStop || got != q.facts {
 		tb.Fatalf("%d of %d facts, finish %q, error %v, status %d: %.600s", got, q.facts, a.reply.Finish, a.err, a.status, a.body)
 	}
 }

@@ -42,7 +42,7 @@ type metrics struct {
 	seconds                 metric.Float64Histogram
 }
 
-func newMetrics(ctx context.Context, admitted slots) (*metrics, error) {
+func newMetrics(ctx context.Context, admitted slots, memory *budget) (*metrics, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithNamespace("compactx_proxy"),
@@ -69,12 +69,16 @@ func newMetrics(ctx context.Context, admitted slots) (*metrics, error) {
 	m.seconds, err = meter.Float64Histogram("takeover", metric.WithUnit("s"),
 		metric.WithDescription("How long takeovers took, by outcome: ok, or a diagnostic's code."),
 		metric.WithExplicitBucketBoundaries(prometheus.ExponentialBuckets(1, 2, 12)...))
-	_, gaugeErr := meter.Int64ObservableGauge("takeovers_active", metric.WithDescription("Takeovers that are running or waiting."),
-		metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
-			o.Observe(int64(len(admitted)))
+	gauge := func(name, help string, read func() int64) {
+		_, err := meter.Int64ObservableGauge(name, metric.WithDescription(help), metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
+			o.Observe(read())
 			return nil
 		}))
-	if err := errors.Join(append(errs, err, gaugeErr)...); err != nil {
+		errs = append(errs, err)
+	}
+	gauge("takeovers_active", "Takeovers that are running or waiting.", func() int64 { return int64(len(admitted)) })
+	gauge("memory_claimed_bytes", "The part of the budget of memory that requests hold.", memory.used.Load)
+	if err := errors.Join(append(errs, err)...); err != nil {
 		return nil, diag.Wrap(err, diag.Internal, "the meter refused an instrument")
 	}
 	for _, unlabelled := range []metric.Int64Counter{m.calls, m.reused, m.pressure} {

@@ -178,7 +178,7 @@ func TestUpgrades(t *testing.T) {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(r.url, "http://"))
 		must(t, err)
 		defer conn.Close()
-		fmt.Fprintf(conn, "GET /v1/responses HTTP/1.1\r\nHost: proxy\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nOriginator: %s\r\n\r\n", originator)
+		fmt.Fprintf(conn, "GET /v1/responses HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nOriginator: %s\r\n\r\n", originator)
 		from := bufio.NewReader(conn)
 		resp, err := http.ReadResponse(from, nil)
 		must(t, err)
@@ -218,6 +218,50 @@ func TestAnUpstreamThatDoesNotAnswer(t *testing.T) {
 	}
 }
 
+// sendFirst is a client that reads nothing until it has sent all of its request.
+func (r *rig) sendFirst(path string, q request, body []byte) answer {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(r.url, "http://"))
+	must(r.tb, err)
+	defer conn.Close()
+	req, err := http.NewRequest(http.MethodPost, r.url+path, bytes.NewReader(body))
+	must(r.tb, err)
+	req.Header = q.header
+	must(r.tb, req.Write(conn))
+	resp, err := http.ReadResponse(bufio.NewReader(conn), req)
+	must(r.tb, err)
+	defer resp.Body.Close()
+	return readAnswer(q.protocol, resp, resp.Body)
+}
+
+func TestA413WithAHangUpIsA413(t *testing.T) {
+	const largest = 1_000_000
+	for name, rest := range map[string]string{
+		"whole": "Content-Length: 3\r\n\r\nbig", "ended by the hang-up": "Connection: close\r\n\r\nbig", "cut short": "Content-Length: 300\r\n\r\nbig",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := start(t, setup{config: proxy.Config{MaxRequestBytes: 4 * largest}, provider: func(p *mockprovider.Provider) { p.Window = 0 },
+				relay: func(w http.ResponseWriter, req *http.Request, provider http.Handler) {
+					if req.ContentLength <= largest {
+						provider.ServeHTTP(w, req)
+						return
+					}
+					conn, _, _ := http.NewResponseController(w).Hijack()
+					_, _ = io.WriteString(conn, "HTTP/1.1 413 Too Large\r\n"+rest)
+					conn.Close()
+				}})
+			q, huge := chat(mockprovider.OpenAI, 3*largest/2/turnBytes), make([]byte, 16*largest)
+			for path, body := range map[string][]byte{paths[q.protocol]: q.json(), "/v1/files": huge} {
+				if a := r.sendFirst(path, q, body); a.status != http.StatusRequestEntityTooLarge || a.broken != nil || a.body != "big" {
+					t.Errorf("%s: %d, %v: %s", path, a.status, a.broken, a.body)
+				}
+			}
+			q = compaction(mockprovider.OpenAI, q.facts)
+			r.send(q).summarised(t, q)
+			r.sendFirst(paths[q.protocol], q, huge).failed(t, http.StatusRequestEntityTooLarge, "input-oversize")
+		})
+	}
+}
+
 func TestPressureIsLoggedOnceForAConversation(t *testing.T) {
 	r := start(t, setup{provider: func(p *mockprovider.Provider) { p.Window = 10_000 }})
 	warnings := func() int { return strings.Count(r.log.String(), "near the end of its window") }
@@ -241,7 +285,8 @@ func TestNewRefusesBadSettings(t *testing.T) {
 	for i, config := range []proxy.Config{
 		{}, {Upstream: "upstream.invalid"}, {Upstream: "http://me:secret@upstream.invalid"},
 		{Upstream: upstream, FillRatio: 85}, {Upstream: upstream, FillRatio: math.NaN()}, {Upstream: upstream, MaxCompactions: -1},
-		{Upstream: upstream, KeepAlive: -1}, {Upstream: upstream, Options: txn.Options{MaxCalls: 5000}},
+		{Upstream: upstream, AllowedHosts: []string{"box:8787"}}, {Upstream: upstream, AllowedOrigins: []string{"chat.example"}},
+		{Upstream: upstream, MaxMemoryBytes: -1}, {Upstream: upstream, KeepAlive: -1}, {Upstream: upstream, Options: txn.Options{MaxCalls: 5000}},
 	} {
 		config.Journal = new(store.Memory)
 		if _, err := proxy.New(t.Context(), config); !errors.Is(err, diag.InvalidOption) || strings.Contains(err.Error(), "secret") {

@@ -2,10 +2,8 @@ package proxy
 
 import (
 	"bufio"
-	"bytes"
 	"io"
 	"net/http"
-	"slices"
 
 	"github.com/cockroachdb/errors"
 
@@ -50,8 +48,8 @@ func (p *preamble) advance() error {
 	}
 	v, _ := jsontree.Parse(data)
 	p.event, p.over = event, len(data) > 0 && !isPreliminary(v)
-	if isMessageStart(v) || chunkID(v) != nil {
-		p.client.opening = v
+	if id := v.Get("message").Or(v.Get("response")).Or(v).Get("id").Text(); id != "" {
+		p.client.opened = id
 	}
 	return nil
 }
@@ -59,13 +57,11 @@ func (p *preamble) advance() error {
 // isPreliminary reports whether an event says only that the request has arrived.
 func isPreliminary(event jsontree.Value) bool {
 	switch event.Get("type").Text() {
-	case "ping", "keepalive", "response.created", "response.queued", "response.in_progress":
+	case "ping", "keepalive", "message_start", "response.created", "response.queued", "response.in_progress":
 		return true
 	}
-	return isMessageStart(event) || isEmptyChunk(event)
+	return isEmptyChunk(event)
 }
-
-func isMessageStart(event jsontree.Value) bool { return event.Get("type").Is("message_start") }
 
 // isEmptyChunk reports whether a chunk of Chat Completions holds a role at most.
 func isEmptyChunk(event jsontree.Value) bool {
@@ -76,38 +72,4 @@ func isEmptyChunk(event jsontree.Value) bool {
 		}
 	}
 	return event.Get("choices").IsArray() && !choice.Get("finish_reason").Exists()
-}
-
-// chunkID returns the ID of a chunk of Chat Completions, as JSON, or nil.
-func chunkID(event jsontree.Value) []byte {
-	if id := event.Get("id"); id.Text() != "" && event.Get("choices").IsArray() {
-		return id.Raw()
-	}
-	return nil
-}
-
-// continuation returns a stream as the rest of another that opened with the given
-// event. SDKs reject a second message_start, and ignore chunks under a second ID.
-func continuation(opening jsontree.Value, stream []byte) []byte {
-	events, read := bufio.NewReader(bytes.NewReader(stream)), 0
-	for {
-		event, data, err := readEvent(events)
-		read += len(event)
-		switch v, _ := jsontree.Parse(data); {
-		case isMessageStart(v) && isMessageStart(opening):
-			return stream[read:]
-		case chunkID(v) != nil && chunkID(opening) != nil:
-			return withID(stream, v.Get("id"), chunkID(opening))
-		case err != nil:
-			return stream
-		}
-	}
-}
-
-// withID replaces an ID only where it is one: within a string, quotes are escaped.
-func withID(stream []byte, old jsontree.Value, id []byte) []byte {
-	for _, name := range []string{`"id":`, `"id": `} {
-		stream = bytes.ReplaceAll(stream, slices.Concat([]byte(name), old.Raw()), slices.Concat([]byte(name), id))
-	}
-	return stream
 }

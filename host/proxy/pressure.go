@@ -45,10 +45,10 @@ var seed = maphash.MakeSeed()
 
 // notePressure logs when a conversation passes the threshold. It measures
 // beside the request, which never waits for it.
-func (p *Proxy) notePressure(x *exchange, body jsontree.Value) {
-	size, items := len(body.Raw()), itemsOf(body)
+func (p *Proxy) notePressure(x *exchange, body body) {
+	size, items := len(body.Raw()), body.items
 	first := headLength(items)
-	if !p.config.worthMeasuring(size) || first == len(items) {
+	if !p.config.worthMeasuring(size) || first == len(items) || onSubscription(x.in.Header) {
 		return
 	}
 	model := body.Get("model").Text()
@@ -58,11 +58,18 @@ func (p *Proxy) notePressure(x *exchange, body jsontree.Value) {
 	if last.predicts(size) || !p.watch.measuring.tryTake() {
 		return
 	}
+	// The request's own claim ends when it has been sent, and a warning is not worth another's refusal.
+	memory, cost := p.memory.claim(), size+decodingCost(body)
+	if cost > p.config.MaxMemoryBytes/4/maxMeasuring || memory.grow(cost) != nil {
+		p.watch.measuring.give()
+		return
+	}
 	last.arrival = p.watch.arrivals.Add(1)
 	own := &exchange{in: x.in.Clone(p.life), target: x.target, protocol: x.protocol}
 	p.spawn(func() {
 		defer p.watch.measuring.give()
-		now, err := p.measure(own, body, last)
+		defer memory.release()
+		now, err := p.measure(own, body.Value, last)
 		if err != nil {
 			return
 		}

@@ -3,7 +3,8 @@
 // A [Proxy] stands between agents and one provider, and passes everything
 // through but a compaction request that is too large for one call. That one it
 // summarises in segments, as a journaled transaction. It then sends the agent's
-// own request with the summaries in place of the history, and relays the reply.
+// own request with the summaries in place of the history, and answers with that
+// reply and the user's own words.
 package proxy
 
 import (
@@ -39,6 +40,7 @@ type Proxy struct {
 	reverse  httputil.ReverseProxy
 	metrics  *metrics
 	watch    watch
+	memory   budget
 
 	admitted, running, inflating slots
 
@@ -64,18 +66,19 @@ func New(ctx context.Context, config Config) (*Proxy, error) {
 	}
 	p := &Proxy{
 		config: config, upstream: upstream, via: "1.1 compactx-" + rand.Text()[:12],
+		memory:    budget{limit: int64(config.MaxMemoryBytes)},
 		admitted:  make(slots, (1+queueFactor)*config.MaxCompactions),
 		running:   make(slots, config.MaxCompactions),
 		inflating: make(slots, maxInflating),
 		watch:     watch{measuring: make(slots, maxMeasuring), conversations: map[uint64]conversation{}},
 	}
-	if p.metrics, err = newMetrics(ctx, p.admitted); err != nil {
+	if p.metrics, err = newMetrics(ctx, p.admitted, &p.memory); err != nil {
 		return nil, err
 	}
 	p.life, p.end = context.WithCancel(context.WithoutCancel(ctx))
 	p.reverse = p.newReverse()
 	config.Logger.InfoContext(ctx, "proxy settings", "upstream", upstream.Host, "window", config.Limits.Window, "fill_ratio", config.FillRatio,
-		"max_body_bytes", config.Limits.MaxBodyBytes, "max_calls", config.Options.MaxCalls, "visible_history", config.VisibleHistory)
+		"max_body_bytes", config.Limits.MaxBodyBytes, "max_memory_bytes", config.MaxMemoryBytes, "visible_history", config.VisibleHistory)
 	return p, nil
 }
 

@@ -46,11 +46,11 @@ var openings = map[agent]string{
 const piOpening = "You are a context summarization assistant"
 
 // recognise returns whose compaction a request is, or "" if it is none.
-func recognise(header http.Header, body jsontree.Value) agent {
+func recognise(header http.Header, body body) agent {
 	if agent := announced(header); agent != "" && agent != other {
 		return agent
 	}
-	items := itemsOf(body)
+	items := body.items
 	if at := lastTurn(items); at >= 0 {
 		if isTrigger(items[at]) {
 			return codex
@@ -62,7 +62,7 @@ func recognise(header http.Header, body jsontree.Value) agent {
 			}
 		}
 	}
-	if fromPi(body, items) {
+	if fromPi(body.Value, items) {
 		return pi
 	}
 	return announced(header)

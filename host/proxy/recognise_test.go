@@ -25,8 +25,8 @@ func FuzzRecognise(f *testing.F) {
 			return
 		}
 		whose := func(header http.Header, messages []byte) agent {
-			body, _ := jsontree.Parse(slices.Concat([]byte(`{"messages":`), messages, []byte(`}`)))
-			return recognise(header, body)
+			v, _ := jsontree.Parse(slices.Concat([]byte(`{"messages":`), messages, []byte(`}`)))
+			return recognise(header, body{Value: v, items: itemsOf(v)})
 		}
 		header := http.Header{codexHeader: {metadata}}
 		agent := whose(header, list.Raw())

@@ -22,11 +22,11 @@ type screen struct {
 }
 
 // holds reports whether a refusal is one that segments can cure, and keeps it if so.
-// Some relays answer a large body as they would an unknown model, and no wait
-// lets through a request that is over a whole minute's allowance.
+// Some relays answer a large body as they would an unknown model, which only calls of
+// our own can tell apart. And no wait lets through a request that is over a whole minute's allowance.
 func (s *screen) holds(refusal *txn.CallError) bool {
 	code := refusal.Err.Code
-	if fsm.Overflowed(code) || code == diag.ModelNotFound && s.request.size() > smallBytes ||
+	if fsm.Overflowed(code) || code == diag.ModelNotFound && s.request.size() > smallBytes && !onSubscription(s.request.in.Header) ||
 		code == diag.RateLimited && refusal.Allowance.Exceeded(s.request.whole.Tokens(), s.request.outputCap()) {
 		s.refusal = refusal
 	}

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"sync"
 
@@ -16,8 +17,6 @@ const (
 	maxShrink = 32
 	// smallOutput is all that older models can write in one reply.
 	smallOutput = 4096
-	// sealedText is what the journal keeps of a summary that only its provider can read.
-	sealedText = "(an encrypted summary)"
 )
 
 // A summarizer makes the calls of one takeover: segments and merges as any
@@ -27,10 +26,10 @@ type summarizer struct {
 	route txn.Route
 
 	mu       sync.Mutex
-	accepted int   // the largest body that upstream has taken
-	refused  bool  // it has refused one as too large
-	doubted  error // its word that the model is unknown, taken to be about size
-	reply    *wire.Recording
+	accepted int         // the largest body that upstream has taken
+	refused  bool        // it has refused one as too large
+	doubted  error       // its word that the model is unknown, taken to be about size
+	header   http.Header // of the response to the final call
 }
 
 func newSummarizer(t *takeover) *summarizer {
@@ -47,26 +46,11 @@ func newSummarizer(t *takeover) *summarizer {
 func (s *summarizer) Route() txn.Route { return s.route }
 
 func (s *summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply, error) {
-	// The engine sends nothing after this error, but lets the calls in flight finish.
-	client := s.in.Context()
-	if client.Err() != nil {
-		return txn.Reply{}, diag.ClientGone
-	}
 	call, err := s.call(req)
 	if err != nil {
 		return txn.Reply{}, err
 	}
-	if req.Purpose == marker.PurposeFinal {
-		// No later request could use its reply, so it ends when its client leaves.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(client, cancel)()
-	}
 	reply, err := s.model.Send(ctx, call)
-	if err != nil && client.Err() != nil {
-		return reply, diag.Wrap(err, diag.ClientGone, "")
-	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -77,25 +61,24 @@ func (s *summarizer) Summarize(ctx context.Context, req txn.Request) (txn.Reply,
 	}
 	s.accepted = max(s.accepted, len(call.Body))
 	if req.Purpose == marker.PurposeFinal {
-		s.reply = call.Recording
-		if s.trigger != nil && holdsSealedSummary(call.Recording.Body.Bytes()) {
-			reply.Text, reply.Sealed = sealedText, true
+		s.header = call.Recording.Header
+		if sealed := sealedSummaryIn(call.Recording.Body.Bytes()); s.trigger != nil && sealed != nil {
+			reply.Text, reply.Sealed = string(sealed), true
 		}
 	}
 	return reply, nil
 }
 
 // call returns what to send for a request. The final call is the agent's own
-// request, announced as the agent announced it, and its response is kept to be relayed.
+// request, announced as the agent announced it.
 func (s *summarizer) call(req txn.Request) (call wire.Call, err error) {
 	call.Header = http.Header{Header: {string(req.Purpose)}}
 	if req.Purpose != marker.PurposeFinal {
 		call.Body, err = s.model.Encode(req)
 		return call, err
 	}
-	for _, name := range append(announcements, "Accept") {
-		call.Header[name] = s.in.Header[name]
-	}
+	maps.Copy(call.Header, agentHeaders(s.in.Header.Clone()))
+	call.Header["Accept"] = s.in.Header["Accept"]
 	call.Body, call.Recording = s.finalBody(req, s.maxBytes()), new(wire.Recording)
 	return call, nil
 }

@@ -58,6 +58,13 @@ var agents = map[string]func(protocol string, turns int, words string) request{
 		}
 		return ask(protocol, "You are a context summarization assistant. "+systemPrompt, turns, []object{user(flat + "\n</conversation>\n\n" + words)})
 	},
+	"pi, a split turn": func(protocol string, turns int, words string) request {
+		flat := "# Conversation\n[Tool result]: a file with\n\n# Instructions\nin it"
+		for i := range turns {
+			flat += "\n\n[Assistant]: " + turnText(i)
+		}
+		return ask(protocol, "You are a context summarization assistant. "+systemPrompt, turns, []object{user(flat + "\n\n# Instructions\n" + words)})
+	},
 	"any other": func(protocol string, turns int, words string) request {
 		return chat(protocol, turns, user(words)).with("X-Compactx", "compact")
 	},
@@ -114,6 +121,38 @@ func (r *rig) checkJournal(t *testing.T) {
 	}
 	if log := r.log.String() + r.get(proxy.MetricsPath); strings.Contains(log, key) || strings.Contains(log, "FACT") {
 		t.Errorf("the log or the metrics hold the key or the history: %s", log)
+	}
+}
+
+func TestCodexInItsLiteForm(t *testing.T) {
+	q := agents["codex by header"](mockprovider.Responses, large, instruction).with(mockprovider.LiteHeader, "true").with("User-Agent", "codex").
+		set("parallel_tool_calls", false).set("reasoning", object{"effort": "low", "context": "all_turns"})
+	q.body["input"] = slices.Insert(q.body["input"].([]object), 1, object{"type": "reasoning", "summary": []object{}, "encrypted_content": "c2VhbGVk"})
+	r := start(t, setup{})
+	r.send(q).summarised(t, q)
+	for _, call := range r.provider.Requests() {
+		own := purpose(call) != marker.PurposeFinal
+		if call.Refusal != nil || own != (call.Header.Get(mockprovider.LiteHeader) == "") || own != (call.Header.Get("User-Agent") == "compactx") {
+			t.Errorf("a %s call: %v, with %v", purpose(call), call.Refusal, call.Header)
+		}
+	}
+	small := chat(mockprovider.Responses, 1).with(mockprovider.LiteHeader, "true")
+	r.send(small).failed(t, http.StatusBadRequest, "unsupported_value")
+}
+
+func TestARequestThatIsOverAMinutesAllowance(t *testing.T) {
+	for limit, takenOver := range map[string]bool{"100000": true, "10000000": false} {
+		r := start(t, setup{config: forced(10 * window), relay: func(w http.ResponseWriter, r *http.Request, provider http.Handler) {
+			if r.Header.Get(proxy.Header) != proxy.Compact {
+				provider.ServeHTTP(w, r)
+				return
+			}
+			w.Header().Set("X-Ratelimit-Limit-Tokens", limit)
+			http.Error(w, `{"error":{"message":"Slow down."}}`, http.StatusTooManyRequests)
+		}})
+		if a := r.send(compaction(mockprovider.OpenAI, large)); (a.err == nil) != takenOver {
+			t.Errorf("at %s tokens a minute: %.300s", limit, a.body)
+		}
 	}
 }
 
@@ -180,8 +219,13 @@ func TestEncryptedSummary(t *testing.T) {
 	}
 
 	r := answering(item + completed)
-	if a := r.send(q); a.body != item+completed {
-		t.Errorf("got %s", a.body)
+	for range 2 { // the second time from the journal
+		if a := r.send(q); !strings.Contains(a.body, `"item":{"type":"compaction","encrypted_content":"c2VhbGVk"}`) || a.err != nil || a.reply.Text != "" {
+			t.Errorf("got %s", a.body)
+		}
+	}
+	if metrics := r.get(proxy.MetricsPath); !strings.Contains(metrics, fmt.Sprintf("calls_total %d\n", len(r.calls(marker.PurposeSegment))+1)) {
+		t.Errorf("the last call was paid for twice: %s", metrics)
 	}
 	replayed := 0
 	for _, segment := range r.calls(marker.PurposeSegment) {

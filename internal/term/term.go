@@ -40,10 +40,14 @@ const (
 
 // Settings of the proxy.
 const (
-	Upstream      = "the proxy's upstream"
-	ListenAddress = "the address to listen on"
-	MaxTakeovers  = "the number of compactions at once"
-	RequestLimit  = "the proxy's limit on a request"
+	Upstream           = "the proxy's upstream"
+	ListenAddress      = "the address to listen on"
+	MaxTakeovers       = "the number of compactions at once"
+	RequestLimit       = "the proxy's limit on a request"
+	MemoryLimit        = "the proxy's limit on memory"
+	AllowedHosts       = "the proxy's allowed hosts"
+	AllowedOrigins     = "the proxy's allowed origins"
+	SeparateSummarizer = "a separate summariser"
 )
 
 // Tools.
@@ -52,6 +56,7 @@ const (
 	Verify   = "a verification of the journal"
 	Recall   = "a search of the replaced messages"
 	Sessions = "the list of sessions"
+	Install  = "the plugin for the agent"
 	Manual   = "the documentation"
 )
 

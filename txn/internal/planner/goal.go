@@ -84,7 +84,8 @@ func (t replyTarget) ends() (int, int)           { return t.count(), t.count() }
 func (t replyTarget) summaryRoom(s span) int {
 	room := min(t.provider.summaryRoom(t.provider.textCap()), s.tokens()/4)
 	if t.provider.route.Promptless { // a record fills whatever it is given
-		room = min(room, t.room)
+		pins, _ := t.pins(s, t.room)
+		room = min(room, max(t.room/3, t.room-pins.Tokens(t.measured.Meter)))
 	}
 	return max(minSummaryTokens/2, room)
 }

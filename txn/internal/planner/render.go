@@ -8,7 +8,6 @@ import (
 
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
-	"github.com/compactx/compactx/internal/checkpoint"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/spec"
 	"github.com/compactx/compactx/txn/internal/transcript"
@@ -90,7 +89,8 @@ func (r *Renderer) Size(job Job) guard.Size {
 }
 
 // pins returns what a caller's final call is shown beside its summaries, which may
-// have lost what the user said. They take only the room that the summaries leave.
+// have lost what the user said. They take a quarter at most of the room that the
+// summaries leave, as a long reply needs that room too.
 func (r *Renderer) pins(job Job) string {
 	const mostBytesPerToken = 8
 	goal, isReply := r.config.Goal.(Reply)
@@ -98,7 +98,7 @@ func (r *Renderer) pins(job Job) string {
 		return ""
 	}
 	left := r.capacity.usualRoom().Minus(job.content)
-	pins, _ := goal.over(r.span.material, r.provider).pins(*r.span, min(left.Tokens*9/10-checkpoint.FrameTokens, left.Bytes/mostBytesPerToken))
+	pins, _ := goal.over(r.span.material, r.provider).pins(*r.span, min(left.Tokens/4, left.Bytes/mostBytesPerToken))
 	if pins.Empty() {
 		return ""
 	}
