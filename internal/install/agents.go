@@ -179,9 +179,16 @@ func codexParts(folder string, s Settings) []part {
 		},
 		starts:  func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "[") },
 		extends: func(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "["+server+".") },
-		check: func(content []byte) error {
-			var tables map[string]any // a struct would let a table that it lacks be defined twice
-			return toml.Unmarshal(bytes.TrimPrefix(content, []byte(byteOrderMark)), &tables)
-		},
+		check:   checkConfig,
 	}}
+}
+
+func checkConfig(content []byte) error {
+	var tables map[string]any // a struct would let a table that it lacks be defined twice
+	err := toml.Unmarshal(bytes.TrimPrefix(content, []byte(byteOrderMark)), &tables)
+	if syntax := (*toml.DecodeError)(nil); errors.As(err, &syntax) {
+		line, _ := syntax.Position()
+		return errors.Wrapf(err, "line %d", line)
+	}
+	return err
 }

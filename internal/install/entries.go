@@ -60,7 +60,7 @@ func (e entries) install(now []byte) ([]byte, error) {
 	}
 	wanted := []byte(strings.Join(lines, "\n"))
 	if err := e.check(wanted); err != nil {
-		return nil, diag.Wrap(err, diag.SettingsConflict, "%s would not load with compactx's lines at its end", e.at)
+		return nil, diag.Wrap(err, diag.SettingsConflict, "%s would not load with compactx's lines at its end: %v", e.at, err)
 	}
 	return wanted, nil
 }
