@@ -147,6 +147,10 @@ func main() {
 	bash("", "go run ./cmd/export -db staging -out /tmp/out.csv", workerLog(420, "INFO export checksum ok so far"))
 	assistant("With the index, the staging export takes 3 minutes 10 seconds, and its checksum matches the table's.")
 
+	tool("", "todo_write", `{"todos":[{"content":"Page the shipment export by key","status":"completed"},`+
+		`{"content":"Run migration 0042 in production, after Friday's freeze","status":"pending"}]}`, "The list was updated.")
+	assistant("I have noted the production migration, which has to wait for the freeze to end.")
+
 	user("Good. Does the returns export have the same bug?")
 	read("", "returns/export.go", source("returns", "Export", strings.ReplaceAll(offsetQuery, "shipments", "returns")))
 	bash("", `psql -c "SELECT id, tenant, status, updated_at FROM returns ORDER BY updated_at DESC LIMIT 300"`, rows(300))

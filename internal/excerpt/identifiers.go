@@ -1,6 +1,9 @@
 package excerpt
 
-import "iter"
+import (
+	"iter"
+	"strings"
+)
 
 const minIdentifier, maxIdentifier = 5, 80
 
@@ -10,12 +13,19 @@ func Identifiers(text string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for start := 0; start < len(text); start++ {
 			end, coined := wordAt(text, start)
-			if n := end - start; coined && minIdentifier <= n && n <= maxIdentifier && !yield(text[start:end]) {
+			if n := end - start; coined && minIdentifier <= n && n <= maxIdentifier && !isQuantity(text[start:end]) && !yield(text[start:end]) {
 				return
 			}
 			start = end
 		}
 	}
+}
+
+// isQuantity reports whether a word is a number and its unit, such as 107ms, and no hash.
+func isQuantity(word string) bool {
+	const longestUnit = 3
+	unit := strings.TrimLeft(word, "0123456789")
+	return len(unit) <= longestUnit && strings.Trim(unit, "0123456789abcdef") != ""
 }
 
 // wordAt returns where the run of ASCII letters, digits and underscores at start

@@ -21,8 +21,8 @@ func changeIn(args Arguments) (c Change) {
 		return Change{after: []string{content.Text()}, Whole: true}
 	}
 	add := func(edit Arguments) {
-		c.before = append(c.before, edit.Any("oldstring", "oldstr", "oldtext").Text())
-		c.after = append(c.after, edit.Any("newstring", "newstr", "newtext", "newsource", "inserttext").Text())
+		c.before = append(c.before, edit.Any("oldstring", "oldstr", "oldtext", "old", "search").Text())
+		c.after = append(c.after, edit.Any("newstring", "newstr", "newtext", "newsource", "inserttext", "new", "replace").Text())
 	}
 	add(args)
 	for edit := range args.Any("edits").Items() {
