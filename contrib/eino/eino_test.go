@@ -20,6 +20,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/host"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/store"
 )
 
@@ -57,7 +58,8 @@ func (m *chatModel) Generate(_ context.Context, input []*schema.Message, opts ..
 	}
 	if len(model.GetCommonOptions(nil, opts...).Tools) == 0 {
 		m.summaries += input[1].Content
-		return &schema.Message{Role: schema.Assistant, Content: "Pages were read.", ResponseMeta: &schema.ResponseMeta{FinishReason: m.finish}}, nil
+		notes := mockprovider.Notes(mockprovider.Record(input[1].Content), 8)
+		return &schema.Message{Role: schema.Assistant, Content: notes, ResponseMeta: &schema.ResponseMeta{FinishReason: m.finish}}, nil
 	}
 	if m.last = input; m.pages == 0 {
 		return schema.AssistantMessage("Done.", nil), nil
@@ -71,12 +73,21 @@ func (m *chatModel) Stream(ctx context.Context, input []*schema.Message, opts ..
 	return schema.StreamReaderFromArray([]*schema.Message{message}), err
 }
 
+// prose returns about so many words, of which a summary can show that it has read them.
+func prose(subject, words int) string {
+	var text strings.Builder
+	for i := range words / 10 {
+		fmt.Fprintf(&text, " The parcel with label L%dx%d left the depot at dawn.", subject, i)
+	}
+	return text.String()
+}
+
 type page struct {
 	Page int `json:"page"`
 }
 
 var read = must(utils.InferTool("read", "Read a page.", func(_ context.Context, p page) (string, error) {
-	return fmt.Sprintf("page-%d:%s", p.Page, strings.Repeat(" word", 1000)), nil
+	return fmt.Sprintf("page-%d:%s", p.Page, prose(p.Page, 1000)), nil
 }))
 
 // run runs an agent that believes its model to have the given window, and returns its last words.
@@ -140,7 +151,7 @@ func TestAHistorySeveralTimesTheWindowIsReadWhole(t *testing.T) {
 	for i := range 12 {
 		input = append(input,
 			&schema.Message{Role: schema.User, UserInputMultiContent: []schema.MessageInputPart{{Type: schema.ChatMessagePartTypeText, Text: fmt.Sprintf("asked-%d.", i)}}},
-			&schema.Message{Role: schema.Assistant, ReasoningContent: fmt.Sprintf("thought-%d.", i), Content: strings.Repeat("word ", 2000)})
+			&schema.Message{Role: schema.Assistant, ReasoningContent: fmt.Sprintf("thought-%d.", i), Content: prose(i, 2000)})
 	}
 	newest := &schema.Message{Role: schema.User, Content: "Go on.", Extra: map[string]any{"mine": 1}}
 	chat := &chatModel{finish: "stop"}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -19,7 +20,8 @@ func TestTheAgentTalksPastItsWindowAndCarriesOnLater(t *testing.T) {
 			if req.Stream || req.Refusal != nil { // only summaries are streamed
 				return
 			}
-			if reply.Text = strings.Repeat("word ", 500); replies.Add(1)%3 == 1 {
+			n := replies.Add(1)
+			if reply.Text = strings.Repeat(fmt.Sprintf("Parcel label%d left the depot at dawn. ", n), 55); n%3 == 1 {
 				reply.Finish = mockprovider.ToolCall
 			}
 		}}
