@@ -2,6 +2,7 @@ package main
 
 import (
 	"database/sql"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -28,7 +29,10 @@ func TestTheWholeSuite(t *testing.T) {
 			Source: c,
 			Append: func(messages ...history.Message) error { return c.Append(ctx, messages...) },
 			Set: func(h history.History) error {
-				return c.write(ctx, func(tx *sql.Tx) error { return c.replace(ctx, tx, h) })
+				return c.write(ctx, func(tx *sql.Tx) error {
+					_, err := tx.ExecContext(ctx, `DELETE FROM messages WHERE chat = ?`, id)
+					return errors.Join(err, c.insert(ctx, tx, h))
+				})
 			},
 		}, nil
 	}
