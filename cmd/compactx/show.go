@@ -23,6 +23,7 @@ type showReport struct {
 	Window   int               `json:"window,omitzero"`
 	Tokens   int               `json:"tokens"`
 	Fill     float64           `json:"fill,omitzero"` // the share of the window
+	Skipped  []int             `json:"skipped_lines,omitzero"`
 	Head     []history.Message `json:"head"`
 	Messages []history.Message `json:"messages"`
 }
@@ -43,7 +44,7 @@ func (a *app) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report := showReport{src.Kind(), h.Model, h.Window, h.Tokens(), 0, readable(h.Head), readable(h.Messages)}
+			report := showReport{src.Kind(), h.Model, h.Window, h.Tokens(), 0, h.Skipped, readable(h.Head), readable(h.Messages)}
 			if h.Window > 0 {
 				report.Fill = float64(report.Tokens) / float64(h.Window)
 			}
@@ -83,6 +84,9 @@ func (r showReport) print(out io.Writer) error {
 		fill = fmt.Sprintf("%.0f%% of its window", 100*r.Fill)
 	}
 	fmt.Fprintln(w, diag.Printable(list(r.Kind, r.Model, count(len(r.Messages), "message"), "about "+count(r.Tokens, "token"), fill)))
+	if len(r.Skipped) > 0 {
+		fmt.Fprintln(w, "Skipped "+describeSkipped(r.Skipped)+".")
+	}
 	for i, m := range slices.Concat(r.Head, r.Messages) {
 		place := "head"
 		if i >= len(r.Head) {

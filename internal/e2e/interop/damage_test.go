@@ -28,7 +28,8 @@ func TestDamageIsTreatedAsTheAgentTreatsIt(t *testing.T) {
 					name = s.path
 				}
 				b.edit(s, `(?m)^(\{.*`+c.marks+`.*)(MARK-U-2.*)\n`, replacement)
-				shown, skipped := facts(b.compactx("show", s.path).Get("messages").Raw()), b.compactx("plan", s.path).Get("skipped_lines")
+				report := b.compactx("show", s.path)
+				shown, skipped := facts(report.Get("messages").Raw()), report.Get("skipped_lines")
 				if sent := facts(lastOf(b.drive(c.agent, nil, name, "PROBE")).body.Raw()); !slices.Equal(shown, sent) || jsonl.Int(skipped.First()) == 0 {
 					t.Errorf("shown: %v, skipping %s\n sent: %v", shown, skipped.Raw(), sent)
 				}
