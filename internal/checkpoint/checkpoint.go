@@ -124,8 +124,9 @@ func (w WayBack) Text() string {
 }
 
 // markup matches tags that quoted text must not be able to forge: ours, and the
-// one in which harnesses give a model orders.
-var markup = regexp.MustCompile(`(?i)<(\s*/?\s*(?:checkpoint|user-messages|typed|files-(?:changed|removed|read)|summary|` +
+// one in which harnesses give a model orders. The tag around the user's words may
+// have a suffix; any other name that only starts like ours is left alone.
+var markup = regexp.MustCompile(`(?i)<(\s*/?\s*(?:checkpoint|user-messages|typed(?:-[\w-]*)?|files-(?:changed|removed|read)|summary|` +
 	planTag + `|` + skillTag + `|` + tasksTag + `|` + runningTag + `|system[-_]reminder)(?:[^\w<-]|$))`)
 
 // Escape keeps quoted text from passing for a checkpoint's own markup.

@@ -28,7 +28,9 @@ func Parse(text string) Checkpoint {
 	p.First, p.Last = Covers(text)
 	for text != "" {
 		if words, rest, ok := cutWords(text); ok {
-			p.Words, text = append(p.Words, words), rest
+			if text = rest; words.Text != "" {
+				p.Words = append(p.Words, words)
+			}
 			continue
 		}
 		var line string
@@ -54,7 +56,7 @@ func cutWords(text string) (words Words, rest string, ok bool) {
 		words.Occasion = Occasion(match[2])
 	}
 	if words.Text, rest, ok = strings.Cut(text[len(match[0]):], "</"+match[3]+">"); !ok {
-		return Words{Occasion: Typed, Text: words.Text, Shortened: true}, "", true // the checkpoint was cut short
+		words.Shortened = true // the checkpoint was cut short
 	}
 	return words, strings.TrimPrefix(strings.TrimPrefix(rest, "\r"), "\n"), true
 }
