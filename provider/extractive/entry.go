@@ -2,6 +2,7 @@ package extractive
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,6 +92,8 @@ func (e *entry) text(head, body string) string {
 	switch {
 	case e.status != "" && body != "":
 		return text + "\n" + outcomeMark + e.status + ": " + escape(body)
+	case e.status == "" && statusOpening.MatchString(body): // or a success would read as a failure
+		return text + "\n" + outcomeMark + `\` + escape(body)
 	case e.status != "" || body != "":
 		return text + "\n" + outcomeMark + e.status + escape(body)
 	}
@@ -145,12 +148,13 @@ func (r *record) absorbEntries(text string) {
 	finish()
 }
 
+// statusOpening matches a whole status, and not an output that only starts with the
+// same words. A status is never cut, so a long one would crowd out the rest of a record.
+var statusOpening = regexp.MustCompile(`^(` + failed + `(?:, exit -?\d+)?|` + refused + `|` + unfinished + `|` + running + ` as [\w-]+)(?:: |$)`)
+
 func splitOutcome(outcome string) (status, body string) {
-	for _, word := range []string{failed, refused, unfinished, running} {
-		if strings.HasPrefix(outcome, word) {
-			status, body, _ = strings.Cut(outcome, ": ")
-			return status, body
-		}
+	if match := statusOpening.FindStringSubmatch(outcome); match != nil {
+		return match[1], outcome[len(match[0]):]
 	}
 	return "", outcome
 }

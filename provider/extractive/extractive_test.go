@@ -85,6 +85,24 @@ func TestTheRecordIsTheSameWhetherReadWholeOrMerged(t *testing.T) {
 	}
 }
 
+func TestAnOutputThatStartsLikeAStatusIsStillCutWhenCarriedForward(t *testing.T) {
+	for _, opening := range []string{"no results in", "failed tests were fixed in"} {
+		output := opening + strings.Repeat(" one more of the many folders,", 200)
+		first := summarize(t, txn.Request{Messages: numbered(exchange("search_tickets", `{}`, output)), AimTokens: 4000})
+		got := summarize(t, txn.Request{Summaries: []string{first}, AimTokens: 300})
+		if !strings.Contains(got, "→ "+opening) || !strings.Contains(got, "[…#1]") {
+			t.Errorf("got:\n%s", got)
+		}
+	}
+}
+
+func TestAnOutputCannotPassForAStatus(t *testing.T) {
+	got := summarize(t, txn.Request{Messages: numbered(exchange("bash", `{"command":"make test"}`, "failed: 0, passed: 12")), AimTokens: 300})
+	if !strings.HasSuffix(got, `→ \failed: 0, passed: 12`) {
+		t.Errorf("a call that succeeded reads as one that failed:\n%s", got)
+	}
+}
+
 func TestOlderEntriesGiveWayFirstUnlessTheyAreTheFocus(t *testing.T) {
 	var turns [][]history.Message
 	for i := range 500 {
