@@ -20,8 +20,10 @@ const (
 	pollInterval         = 10 * time.Millisecond
 )
 
-// poll calls done until it reports true, and reports whether it did so in time.
-func poll(ctx context.Context, done func() bool) bool {
+// pollFor calls done until it reports true, and reports whether it did so in time.
+func pollFor(ctx context.Context, limit time.Duration, done func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 	for !done() {
 		select {
 		case <-ctx.Done():
@@ -30,12 +32,6 @@ func poll(ctx context.Context, done func() bool) bool {
 		}
 	}
 	return true
-}
-
-func pollFor(ctx context.Context, limit time.Duration, done func() bool) bool {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	return poll(ctx, done)
 }
 
 // A watched source is a session that applies nothing. It serves to close a
