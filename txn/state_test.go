@@ -1,11 +1,14 @@
 package txn_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/testkit/mockprovider"
+	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
 )
 
@@ -33,6 +36,30 @@ func TestServersOwnSummaryIsWhereTheHistoryStarts(t *testing.T) {
 	if _, hiding := w.source.History().Superseded(); hiding > 0 {
 		t.Error("the server's summary was left behind the checkpoint")
 	}
+}
+
+func TestServerThatPassesOverWhatItSummarisedDropsNothing(t *testing.T) {
+	const sealed = `{"type":"compaction","id":"c","encrypted_content":"c2VhbGVk"}` + "\n"
+	eachStrategy(t, func(t *testing.T, opts txn.Options) {
+		w := worldOf(t, 64_000, parse(t, chat(0, 40)+sealed+chat(40, 60)))
+		w.model.route.Format = "responses"
+		w.model.script = func(_ context.Context, n int, req txn.Request) (txn.Reply, error) {
+			if req.Replay != nil {
+				read := *req.Replay
+				ignored, _ := read.Superseded()
+				read.Messages = read.Messages[ignored:]
+				req.Replay = &read
+			}
+			return counted(summaryOf(req, n), mockprovider.O200k(sent(req))), nil
+		}
+		opts.KeepTokens = 500
+		w.commit(opts)
+		for m := range w.journal.Read(t.Context(), marker.Query{}) {
+			if m.Call != nil && m.Call.Code != "" {
+				t.Errorf("call %d failed as %s", m.Call.Number, m.Call.Code)
+			}
+		}
+	})
 }
 
 func TestRestatedToolsCountInTheResult(t *testing.T) {

@@ -197,8 +197,9 @@ func (r *Renderer) renderReplay(job Job, out *Rendered) guard.Size {
 
 	out.Request.Warm = r.config.WarmCache && from == 0
 
-	// Providers leave old reasoning out of what they count.
-	for piece, part := range r.span.measured.Pieces(job.Read) {
+	// Providers leave out of their count old reasoning, and all before a summary of their own.
+	_, throughSummary := replay.Superseded()
+	for piece, part := range r.span.measured.Pieces(transcript.Messages(from+max(0, throughSummary-1), to)) {
 		if part.Kind != history.Reasoning && part.Kind != history.SealedReasoning {
 			out.texts, out.tokens = append(out.texts, part.Text), out.tokens+r.span.measured.Part(piece.Message, piece.Part).Tokens()
 		}
