@@ -73,10 +73,17 @@ func (s *Session) Apply(ctx context.Context, r history.Replacement) error {
 		if err != nil {
 			return err
 		}
-		if err := e.checkpoint(ctx, r.ID, v.places[:r.Count], after.Messages[:1+len(v.Restated(r.Count))]); err != nil {
+		// What was restated shares the place of its checkpoint, and a place is hidden
+		// whole. So any of that which is kept has to be written again.
+		hidden := r.Count
+		for 0 < hidden && hidden < len(v.places) && v.places[hidden] == v.places[hidden-1] {
+			hidden++
+		}
+		opening := 1 + len(v.Restated(r.Count)) + hidden - r.Count
+		if err := e.checkpoint(ctx, r.ID, v.places[:hidden], after.Messages[:opening]); err != nil {
 			return err
 		}
-		for i := r.Count; i < len(v.Messages); i++ {
+		for i := hidden; i < len(v.Messages); i++ {
 			if err := e.unbind(ctx, v.places[i], v.Messages[i]); err != nil {
 				return err
 			}

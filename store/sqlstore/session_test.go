@@ -235,6 +235,13 @@ func TestRestatedMessagesComeAndGoWithTheirCheckpoint(t *testing.T) {
 	r := replacement(t, s, 3, "ONE")
 	testdb.Check(s.Apply(ctx, r))
 	wantVisible(t, s, `ONE {"type":"tool_addition"} Noted. c`)
+	for count := 1; count <= 3; count++ { // the next cut may fall among them
+		again := replacement(t, s, count, "TWO")
+		testdb.Check(s.Apply(ctx, again))
+		wantVisible(t, s, `TWO {"type":"tool_addition"} Noted. c`)
+		testdb.Check(s.Restore(ctx, again.ID))
+		wantVisible(t, s, `ONE {"type":"tool_addition"} Noted. c`)
+	}
 	testdb.Check(s.Restore(ctx, r.ID))
 	wantVisible(t, s, `a {"type":"tool_addition"} b c`)
 }
