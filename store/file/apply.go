@@ -5,14 +5,13 @@ import (
 	"io"
 	"time"
 
-	"github.com/compactx/compactx/internal/term"
-
 	"github.com/cockroachdb/errors"
 	"github.com/google/uuid"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/atomicfile"
+	"github.com/compactx/compactx/internal/term"
 )
 
 const (

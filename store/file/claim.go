@@ -6,14 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/compactx/compactx/internal/term"
-
 	"github.com/cockroachdb/errors"
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/atomicfile"
+	"github.com/compactx/compactx/internal/term"
 )
 
 // startSlack allows for the coarse start times that systems report.

@@ -262,6 +262,14 @@ func TestOutputSparesAnUnrelatedFile(t *testing.T) {
 	})
 }
 
+func TestOutputSparesAnotherHistoryThatIsOnlyACheckpoint(t *testing.T) {
+	f, other := newFixture(t, lines), newFixture(t, lines)
+	other.compact(other.source(), 6)
+	write(t, f.path, strings.ReplaceAll(f.original, `"m`, `"other m`))
+	s := f.sourceAt(f.path, Options{Output: other.path})
+	expectCode(t, s.Apply(t.Context(), f.replacement(s, 2)), diag.OutputExists)
+}
+
 func TestPurge(t *testing.T) {
 	f := newFixture(t, body)
 	s := f.source()

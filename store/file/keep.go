@@ -40,7 +40,9 @@ type receipt struct {
 	Shared   int64     `json:"shared"`            // bytes that the original and the result start with
 	Original stamp     `json:"original"`
 	Result   stamp     `json:"result"`
-	Undone   bool      `json:"undone,omitzero"` // or it is only of an output, and so has no bytes
+	// Undone means that no bytes follow. It is also set in the receipt of an output,
+	// which only remembers what was last written there.
+	Undone bool `json:"undone,omitzero"`
 }
 
 func (k keep) path(id uuid.UUID) string { return filepath.Join(string(k), id.String()+keptSuffix) }

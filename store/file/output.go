@@ -58,8 +58,9 @@ func (s *Source) checkOutput(ctx context.Context, in *opened, c *content) error 
 }
 
 // isResultOf reports whether c is compacted, and has not gone on beyond the messages of input.
+// A document that is only a checkpoint could be the result of anything.
 func (c *content) isResultOf(input *content) bool {
-	if _, compacted := c.history.Checkpoint(); !compacted {
+	if _, compacted := c.history.Checkpoint(); !compacted || c.log == nil && len(c.history.Messages) == 1 {
 		return false
 	}
 	rest := input.history.Messages

@@ -14,8 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/compactx/compactx/internal/term"
-
 	"github.com/cockroachdb/errors"
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3/database"
@@ -23,6 +21,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/term"
 	"github.com/compactx/compactx/store/internal/backend"
 	"github.com/compactx/compactx/store/sqlstore"
 )
