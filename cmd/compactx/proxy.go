@@ -14,6 +14,7 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host/proxy"
+	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/txn"
 )
@@ -78,11 +79,7 @@ func (a *app) proxy(cmd *cobra.Command, f *proxyFlags) error {
 		if err := f.check(cmd); err != nil {
 			return err
 		}
-		// The limits describe upstream's models, so this summariser finds its own.
-		own := engineFlags{provider: f.provider, baseURL: f.baseURL, model: f.model, effort: f.effort, idleTimeout: f.idleTimeout}
-		config.Separate = func(ctx context.Context, conversation history.Route) (txn.Summarizer, error) {
-			return own.summarizer(ctx, a, txn.NewSlice("", history.History{Model: conversation.Model, Window: conversation.Window}))
-		}
+		config.Separate = f.separate(a)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", f.listen)
 	if err != nil {
@@ -111,6 +108,19 @@ func (a *app) proxy(cmd *cobra.Command, f *proxyFlags) error {
 		log.WarnContext(ctx, "other machines can reach the proxy, and their keys and histories come unencrypted")
 	}
 	return p.Serve(ctx, listener, f.drain)
+}
+
+// separate returns the summariser for subscriptions. The flags' limits describe
+// upstream's models, so it finds its own.
+func (f *proxyFlags) separate(a *app) func(context.Context, history.Route) (txn.Summarizer, error) {
+	own := engineFlags{provider: f.provider, baseURL: f.baseURL, model: f.model, effort: f.effort, idleTimeout: f.idleTimeout}
+	env := provider.Config{Protocol: provider.Protocol(f.provider)}.WithEnv(a.getenv)
+	return func(ctx context.Context, conversation history.Route) (txn.Summarizer, error) {
+		if f.provider == string(provider.Anthropic) && (wire.IsSubscriptionToken(env.APIKey) || wire.OnSubscription(env.Header)) {
+			return nil, diag.New(diag.SubscriptionToken, "the summariser's key is one too").WithHint("Start the proxy with an API key in ANTHROPIC_API_KEY.")
+		}
+		return own.summarizer(ctx, a, txn.NewSlice("", history.History{Model: conversation.Model, Window: conversation.Window}))
+	}
 }
 
 // holdHeapNear has the garbage collector keep the process near the proxy's budget, where

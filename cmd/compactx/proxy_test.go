@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/testkit/mockprovider"
 )
 
@@ -69,6 +71,18 @@ func TestProxy(t *testing.T) {
 	}
 	s.expect(0, []string{"audit", "--verify"})
 	s.expect(0, []string{"purge", "--all"}, "5 summaries")
+}
+
+func TestTheProxysOwnSummariserTakesNoSubscriptionToken(t *testing.T) {
+	f := proxyFlags{engineFlags: engineFlags{provider: "anthropic", baseURL: new(mockprovider.Provider).Start(t, mockprovider.Anthropic)}}
+	for _, variable := range []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"} {
+		for key, want := range map[string]diag.Code{mockprovider.SubscriptionToken: diag.SubscriptionToken, "sk-ant-api03-mock": ""} {
+			a := &app{getenv: func(name string) string { return map[string]string{variable: key}[name] }}
+			if _, err := f.separate(a)(t.Context(), history.Route{Model: "mock"}); diag.CodeOf(err) != want {
+				t.Errorf("%s=%s: %v", variable, key, err)
+			}
+		}
+	}
 }
 
 func TestProxyThatCannotStart(t *testing.T) {

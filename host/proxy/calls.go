@@ -32,18 +32,10 @@ func agentHeaders(header http.Header) http.Header {
 	return taken
 }
 
-// onSubscription reports whether a request is paid for by a Claude or ChatGPT plan. Such
-// a token is issued to the vendor's own agent, so it goes on no request but that agent's.
-func onSubscription(header http.Header) bool {
-	const claudeToken = "sk-ant-oat"
-	return strings.Contains(header.Get("Authorization"), claudeToken) || strings.HasPrefix(header.Get("X-Api-Key"), claudeToken) ||
-		header.Get("Chatgpt-Account-Id") != ""
-}
-
 // connect returns a summariser for a model at upstream, with the caller's own
 // credentials. A window that nobody knows is unlimited, until a refusal tells.
 func (p *Proxy) connect(ctx context.Context, x *exchange, model string) (wire.Client, error) {
-	if onSubscription(x.in.Header) {
+	if wire.OnSubscription(x.in.Header) {
 		return nil, diag.New(diag.SubscriptionToken, "")
 	}
 	base := *x.target

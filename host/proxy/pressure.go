@@ -7,6 +7,7 @@ import (
 
 	"github.com/compactx/compactx/history/document"
 	"github.com/compactx/compactx/internal/jsontree"
+	"github.com/compactx/compactx/internal/wire"
 )
 
 const (
@@ -48,7 +49,7 @@ var seed = maphash.MakeSeed()
 func (p *Proxy) notePressure(x *exchange, body body) {
 	size, items := len(body.Raw()), body.items
 	first := headLength(items)
-	if !p.config.worthMeasuring(size) || first == len(items) || onSubscription(x.in.Header) {
+	if !p.config.worthMeasuring(size) || first == len(items) || wire.OnSubscription(x.in.Header) {
 		return
 	}
 	model := body.Get("model").Text()

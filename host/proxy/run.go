@@ -62,7 +62,7 @@ func (p *Proxy) run(t *takeover) (_ outcome, err error) {
 
 // separates reports whether a takeover is for the separate summariser.
 func (p *Proxy) separates(t *takeover) bool {
-	return p.config.Separate != nil && onSubscription(t.in.Header)
+	return p.config.Separate != nil && wire.OnSubscription(t.in.Header)
 }
 
 // runSeparately has the separate summariser make every call. The last too is a request

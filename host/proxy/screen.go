@@ -26,7 +26,7 @@ type screen struct {
 // our own can tell apart. And no wait lets through a request that is over a whole minute's allowance.
 func (s *screen) holds(refusal *txn.CallError) bool {
 	code := refusal.Err.Code
-	if fsm.Overflowed(code) || code == diag.ModelNotFound && s.request.size() > smallBytes && !onSubscription(s.request.in.Header) ||
+	if fsm.Overflowed(code) || code == diag.ModelNotFound && s.request.size() > smallBytes && !wire.OnSubscription(s.request.in.Header) ||
 		code == diag.RateLimited && refusal.Allowance.Exceeded(s.request.whole.Tokens(), s.request.outputCap()) {
 		s.refusal = refusal
 	}

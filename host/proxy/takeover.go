@@ -42,7 +42,7 @@ func (p *Proxy) serveCompaction(c *client, compaction *compaction) {
 // weigh gives t a reason if its size alone is one.
 func (p *Proxy) weigh(t *takeover) {
 	switch {
-	case onSubscription(t.in.Header): // nothing serves it as well as its own model, which may yet take it
+	case wire.OnSubscription(t.in.Header): // nothing serves it as well as its own model, which may yet take it
 	case t.size() > p.config.Limits.MaxBodyBytes:
 		t.reason = overBytes
 	case p.config.worthMeasuring(t.size()):
