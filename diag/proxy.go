@@ -28,5 +28,5 @@ var proxyEntries = []Entry{
 	{ForeignCaller, ClassUsage, "the proxy refuses what a web page could have sent it",
 		"If the caller is yours, add it to " + term.AllowedHosts + " or " + term.AllowedOrigins + "."},
 	{SubscriptionToken, ClassUsage, "the compaction is too large for one call, and the proxy makes no call of its own with a subscription's token",
-		"Compact inside the agent with " + term.Install + ", or give the proxy " + term.SeparateSummarizer + "."},
+		"Compact inside the agent with " + term.Install + ", or give the proxy " + term.SeparateSummarizer + ". For Codex, close it and use " + term.CompactLog + "."},
 }

@@ -43,12 +43,13 @@ var glossary = term.Glossary{
 	term.AllowedOrigins:     "the proxy's --allow-origin",
 	term.SeparateSummarizer: "a --provider of its own",
 
-	term.Audit:    "`compactx audit`",
-	term.Verify:   "`compactx audit --verify`",
-	term.Recall:   "`compactx recall`",
-	term.Sessions: "`compactx sessions --json`",
-	term.Install:  "`compactx install AGENT`",
-	term.Manual:   "`compactx help`",
+	term.Audit:      "`compactx audit`",
+	term.Verify:     "`compactx audit --verify`",
+	term.Recall:     "`compactx recall`",
+	term.Sessions:   "`compactx sessions --json`",
+	term.CompactLog: "`compactx compact SESSION-ID --in-place`",
+	term.Install:    "`compactx install AGENT`",
+	term.Manual:     "`compactx help`",
 }
 
 // offerPolicy adds, to a failure that consent would cure, the command that gives

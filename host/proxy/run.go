@@ -70,7 +70,7 @@ func (p *Proxy) separates(t *takeover) bool {
 func (p *Proxy) runSeparately(wanted context.Context, t *takeover, opts txn.Options) (outcome, error) {
 	if t.trigger != nil {
 		return outcome{}, diag.New(diag.SubscriptionToken, "only its vendor can write the encrypted summary that is asked for").
-			WithHint("Compact inside the agent with " + term.Install + ".")
+			WithHint("Close the agent, and use " + term.CompactLog + ".")
 	}
 	known, _ := provider.Lookup(t.whole.Model)
 	opts.TargetWindow = cmp.Or(t.limit, p.config.Limits.Window, known.Window)

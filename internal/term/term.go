@@ -52,12 +52,13 @@ const (
 
 // Tools.
 const (
-	Audit    = "the journal's audit"
-	Verify   = "a verification of the journal"
-	Recall   = "a search of the replaced messages"
-	Sessions = "the list of sessions"
-	Install  = "the plugin for the agent"
-	Manual   = "the documentation"
+	Audit      = "the journal's audit"
+	Verify     = "a verification of the journal"
+	Recall     = "a search of the replaced messages"
+	Sessions   = "the list of sessions"
+	CompactLog = "a compaction of its log"
+	Install    = "the plugin for the agent"
+	Manual     = "the documentation"
 )
 
 // A Glossary has a front end's own words for some of the terms.
