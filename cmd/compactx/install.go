@@ -164,7 +164,7 @@ func checkStep(s install.Settings) installStep {
 		stale, err := agent.Install(folder, s)
 		if len(stale) > 0 {
 			report.State = "outdated"
-			report.Notes = append(report.Notes, "It is not as this compactx would write it. Run `compactx install "+agent.Name+"` again.")
+			report.Notes = append(report.Notes, "It is not as this compactx would write it. Run `"+agent.Command(s)+"` again.")
 		}
 		return err
 	}

@@ -117,13 +117,13 @@ func TestInstallFollowsLinksAndVariables(t *testing.T) {
 		t.Skip(err)
 	}
 	s.env["CLAUDE_CONFIG_DIR"] = s.path("it's elsewhere")
-	s.expect(0, []string{"install", "claude", "codex"}, s.path("it's elsewhere/skills"))
+	s.expect(0, []string{"install", "claude", "codex", "--model", "haiku"}, s.path("it's elsewhere/skills"))
 	if !strings.Contains(s.read(s.path("dotfile.toml")), "compactx") {
 		t.Error("the link was replaced")
 	}
 	script := "it's elsewhere/skills/compactx/hooks/compactx.js"
 	s.write(script, s.read(s.path(script))+"// An older release wrote this.\n")
-	s.expect(0, []string{"install", "--check"}, "Claude Code: outdated", "pi: not installed")
+	s.expect(0, []string{"install", "--check"}, "Claude Code: outdated", "`compactx install claude --model haiku --store ", "pi: not installed")
 }
 
 func TestInstallSaysWhenThereIsNoAgent(t *testing.T) {

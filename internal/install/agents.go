@@ -82,6 +82,18 @@ func (a Agent) Installed(folder string) (s Settings) {
 	return s
 }
 
+// Command returns the command that installs the adapter with the given model and journal.
+func (a Agent) Command(s Settings) string {
+	args := []string{"compactx", "install", a.Name}
+	if s.Model != "" {
+		args = append(args, "--model", s.Model)
+	}
+	if s.Store != "" {
+		args = append(args, "--store", s.Store)
+	}
+	return shell.Of(runtime.GOOS, os.Getenv).Line(shell.Command{Args: args})
+}
+
 const takesOver = "/compact and automatic compaction give compactx's checkpoint, and the model has a recall tool."
 
 // Agents are all of them.
