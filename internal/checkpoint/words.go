@@ -180,13 +180,9 @@ func shortened(w Words, n int) string {
 		return w.Text
 	}
 	from, to := excerpt.Ends(w.Text, n/2)
-	middle := w.Text[from:to]
-	if len(middle) > 2*ruleSearchBytes {
-		middle = middle[:ruleSearchBytes] + "\n" + middle[len(middle)-ruleSearchBytes:]
-	}
 	var rules []string
 	room := n / 2
-	for sentence := range excerpt.Sentences(middle) {
+	for sentence := range excerpt.Sentences(excerpt.Trim(w.Text[from:to], ruleSearchBytes)) {
 		if len(sentence) <= room && excerpt.Rules.In(sentence) {
 			rules, room = append(rules, sentence), room-len(sentence)
 		}

@@ -30,6 +30,15 @@ func Ends(text string, n int) (from, to int) {
 	return from, to
 }
 
+// Trim returns text, or else about n bytes of each of its ends, on lines of their
+// own. It leaves no mark, and so is for bounding how much of a text is looked at.
+func Trim(text string, n int) string {
+	if len(text) <= 2*n {
+		return text
+	}
+	return text[:RuneStart(text, n)] + "\n" + text[RuneStart(text, len(text)-n):]
+}
+
 // Middle returns text, or about n bytes of its two ends around a mark. A block
 // of code that is cut is closed and opened again, so that no prose reads as code.
 func Middle(text string, n int, mark string) string {

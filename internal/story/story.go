@@ -14,14 +14,15 @@ import (
 
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/checkpoint"
+	"github.com/compactx/compactx/internal/excerpt"
 )
 
 const (
 	// maxBytes bounds the text that is held of the replaced messages. A longer
 	// story is told from its last checkpoint instead.
 	maxBytes = 64 << 20
-	// resultBytes is how much is held of each end of a tool's result. No record
-	// quotes more of one.
+	// resultBytes is how much is held of each end of a long result. A record seldom
+	// has room to quote more of an old one.
 	resultBytes = 8 << 10
 )
 
@@ -124,7 +125,7 @@ func (g *gathering) visit(m history.Message) {
 		case part.Kind == history.Reasoning, part.Kind == history.SealedReasoning, part.Kind == history.Image:
 			continue
 		case part.Kind == history.Result && len(part.Text) > 4*resultBytes:
-			part.Text = part.Text[:resultBytes] + "\n" + part.Text[len(part.Text)-resultBytes:]
+			part.Text = excerpt.Trim(part.Text, resultBytes)
 		}
 		held.Parts, g.bytes = append(held.Parts, part), g.bytes+len(part.Text)
 	}

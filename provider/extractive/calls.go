@@ -60,12 +60,7 @@ func statusOf(x toolcall.Exchange, outcome toolcall.Outcome) string {
 	return ""
 }
 
-func ends(output string) string {
-	if len(output) > 2*maxOutputBytes {
-		output = output[:excerpt.RuneStart(output, maxOutputBytes)] + "\n" + output[excerpt.RuneStart(output, len(output)-maxOutputBytes):]
-	}
-	return output
-}
+func ends(output string) string { return excerpt.Trim(output, maxOutputBytes) }
 
 // continued adds to a command what a later look at it showed, so that it stands
 // once, with the outcome that it really had.
