@@ -2,6 +2,7 @@ package toolcall
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -75,15 +76,24 @@ var (
 	gitLookers = strings.Fields("status diff show blame grep ls-files")
 )
 
+// writingFlags match those with which a looker changes files, or runs another program.
+var writingFlags = map[string]*regexp.Regexp{
+	"sed":  regexp.MustCompile(`^(?:-[Enrsuz]*i|--in-place)`),
+	"find": regexp.MustCompile(`^-(?:delete|exec|execdir)$`),
+	"fd":   regexp.MustCompile(`^(?:-[xX]$|--exec)`),
+}
+
+func writes(program string, flags []string) bool {
+	writing := writingFlags[program]
+	return writing != nil && slices.ContainsFunc(flags, writing.MatchString)
+}
+
 func onlyLooks(operands, flags []string) bool {
 	program := path.Base(operands[0])
-	writes := slices.ContainsFunc(flags, func(flag string) bool {
-		return flag == "-delete" || flag == "-exec" || program == "sed" && strings.HasPrefix(flag, "-i")
-	})
 	if program == "git" {
 		return len(operands) > 1 && slices.Contains(gitLookers, operands[1])
 	}
-	return !writes && slices.Contains(lookers, program)
+	return !writes(program, flags) && slices.Contains(lookers, program)
 }
 
 func (s *shell) run(words []*syntax.Word) {
@@ -122,7 +132,7 @@ func (s *shell) run(words []*syntax.Word) {
 		s.copy(files[:len(files)-1], last)
 	case "sed":
 		use := Read
-		if slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "-i") }) {
+		if writes(program, flags) {
 			use = Changed
 		}
 		if files[0] == "" || slices.Contains(flags, "-e") { // a suffix for -i, or several scripts

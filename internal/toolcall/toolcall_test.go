@@ -45,6 +45,18 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestACommandThatWritesIsNoMereLook(t *testing.T) {
+	for command, want := range map[string]Effect{
+		"sed -n 1p a.go": Looks, "sed --silent 1p a.go": Looks, "find . -executable": Looks,
+		"sed -Ei s/a/b/ a.go": Runs, "sed --in-place=.old s/a/b/ a.go": Runs, "find . -execdir rm a.go +": Runs, "fd -x gofmt -w": Runs,
+	} {
+		got := parseShell(command)
+		if got.Effect != want || len(got.Files) > 0 && (got.Files[0].Use == Read) != (want == Looks) {
+			t.Errorf("%s: got %+v", command, got)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	for _, c := range calls {
 		f.Add(c.name, c.arguments)
