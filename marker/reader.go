@@ -78,6 +78,7 @@ func Collect(ctx context.Context, r Reader, q Query) ([]Marker, error) {
 type Purge struct {
 	Source string
 	Before time.Time // markers written before this
+	Txn    uuid.UUID
 }
 
 // A Head is where a source's chain ends, as a store records it apart from the

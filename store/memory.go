@@ -130,7 +130,7 @@ func (j *Memory) Purge(_ context.Context, p marker.Purge) (int, error) {
 	purged := 0
 	for i := range j.markers {
 		m := &j.markers[i]
-		selected := (p.Source == "" || m.Source == p.Source) && (p.Before.IsZero() || m.Time.Before(p.Before))
+		selected := marker.Query{Source: p.Source, Txn: p.Txn}.Matches(*m) && (p.Before.IsZero() || m.Time.Before(p.Before))
 		committing := m.Event == fsm.Decide && j.chains[m.Source].last() == i
 		if selected && !committing && m.Text != "" {
 			m.Text = ""

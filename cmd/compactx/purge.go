@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/store/file"
 )
@@ -60,21 +62,22 @@ func (a *app) purge(ctx context.Context, p marker.Purge) (report purgeReport, er
 	if err != nil {
 		return report, err
 	}
-	name, sources := p.Source, []string{""} // which selects all
+	name, selections := p.Source, []marker.Purge{{}} // which selects all
 	if name != "" {
 		if report.Sources, err = a.sourcesNamed(ctx, db, name); err != nil {
 			return report, err
 		}
-		if sources = slices.Clone(report.Sources); len(sources) == 0 {
-			sources = []string{realPath(name)} // its originals may have outlasted a journal that was moved aside
+		if selections, err = a.storedFor(ctx, db, name, report.Sources); err != nil {
+			return report, err
 		}
 	}
-	for _, p.Source = range sources {
-		texts, err := db.Purge(ctx, p)
+	for _, selection := range selections {
+		selection.Before = p.Before
+		texts, err := db.Purge(ctx, selection)
 		if err != nil {
 			return report, err
 		}
-		originals, err := file.Purge(a.keepDir(), p.Source, p.Before)
+		originals, err := a.purgeOriginals(selection)
 		if err != nil {
 			return report, err
 		}
@@ -84,4 +87,48 @@ func (a *app) purge(ctx context.Context, p marker.Purge) (report purgeReport, er
 		return report, diag.New(diag.SourceUnknown, "%q", name)
 	}
 	return report, nil
+}
+
+func (a *app) purgeOriginals(p marker.Purge) (int, error) {
+	if p.Txn != uuid.Nil {
+		return file.PurgeTransaction(a.keepDir(), p.Txn, p.Before)
+	}
+	return file.Purge(a.keepDir(), p.Source, p.Before)
+}
+
+// storedFor selects what was stored for a name, given the sources that it stands for.
+// A script may send every input to one output, so of an output it takes only this one's share.
+func (a *app) storedFor(ctx context.Context, journal marker.Reader, name string, sources []string) (selections []marker.Purge, _ error) {
+	if len(sources) == 0 {
+		return []marker.Purge{{Source: realPath(name)}}, nil // its originals may have outlasted a journal that was moved aside
+	}
+	session, _ := a.sessionPath(ctx, name) // then it names no session
+	for _, source := range sources {
+		listing, err := marker.List(ctx, journal, marker.Filter{Source: source})
+		if err != nil {
+			return nil, err
+		}
+		share := onCopiesOf(listing.Transactions, name, realPath(name), realPath(session))
+		if len(share) == 0 || len(share) == len(listing.Transactions) { // it is the source that was named, or has held no other
+			share = []marker.Purge{{Source: source}}
+		}
+		selections = append(selections, share...)
+	}
+	return selections, nil
+}
+
+// onCopiesOf selects, from the transactions of one output, those that read a file
+// and those that worked in place on what they wrote.
+func onCopiesOf(transactions []marker.Transaction, paths ...string) (share []marker.Purge) {
+	holdsCopy := false
+	for _, t := range transactions {
+		read := slices.Contains(paths, t.ReadFrom)
+		if read || t.ReadFrom == "" && holdsCopy {
+			share = append(share, marker.Purge{Txn: t.ID})
+		}
+		if t.ReadFrom != "" && t.State != fsm.ClosedFailed {
+			holdsCopy = read
+		}
+	}
+	return share
 }

@@ -147,6 +147,15 @@ func errDamaged() error {
 // with the given ID, and returns how many originals that was. A zero time or an
 // empty ID matches all.
 func Purge(keepDir, source string, before time.Time) (removed int, err error) {
+	return purge(keepDir, before, func(_ string, r receipt) bool { return source == "" || r.Source == source })
+}
+
+// PurgeTransaction is [Purge] for what one transaction kept.
+func PurgeTransaction(keepDir string, id uuid.UUID, before time.Time) (removed int, err error) {
+	return purge(keepDir, before, func(name string, _ receipt) bool { return strings.Contains(name, id.String()) })
+}
+
+func purge(keepDir string, before time.Time, selects func(name string, r receipt) bool) (removed int, err error) {
 	entries, err := os.ReadDir(keepDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return 0, diag.Wrap(err, diag.SourceUnreadable, "%s", keepDir)
@@ -160,7 +169,7 @@ func Purge(keepDir, source string, before time.Time) (removed int, err error) {
 			continue
 		}
 		r, _ := readReceipt(path) // a damaged one is of no source
-		if source != "" && r.Source != source {
+		if !selects(entry.Name(), r) {
 			continue
 		}
 		if err := os.Remove(path); err != nil {

@@ -6,6 +6,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/google/uuid"
+
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn"
@@ -78,6 +80,9 @@ func (db *DB) Purge(ctx context.Context, p marker.Purge) (purged int, err error)
 	where.add(`NOT (decides AND marker IN (` + unclosedMarkers + `))`)
 	if p.Source != "" {
 		where.add(`chain = ` + where.arg(chainOf(p.Source).column()))
+	}
+	if p.Txn != uuid.Nil {
+		where.add(`marker IN (SELECT id FROM compactx_markers WHERE txn = ` + where.arg(p.Txn[:]) + `)`)
 	}
 	if !p.Before.IsZero() {
 		where.add(`written < ` + where.arg(nanos(p.Before)))
