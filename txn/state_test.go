@@ -54,7 +54,10 @@ func TestServerThatPassesOverWhatItSummarisedDropsNothing(t *testing.T) {
 		}
 		opts.KeepTokens = 500
 		w.commit(opts)
-		for m := range w.journal.Read(t.Context(), marker.Query{}) {
+		for m, err := range w.journal.Read(t.Context(), marker.Query{}) {
+			if err != nil {
+				t.Fatal(err)
+			}
 			if m.Call != nil && m.Call.Code != "" {
 				t.Errorf("call %d failed as %s", m.Call.Number, m.Call.Code)
 			}
