@@ -84,7 +84,7 @@ func TestEveryQueryAndPurgeAgreesWithMemory(t *testing.T) {
 		}
 
 		random := mathrand.New(mathrand.NewPCG(1, 2))
-		for _, purge := range []marker.Purge{{Source: "none"}, {Before: epoch.Add(4)}, {Source: sources[1]}, {}} {
+		for _, purge := range []marker.Purge{{Source: "none"}, {Txn: all[0].Txn}, {Before: epoch.Add(4)}, {Source: sources[1]}, {}} {
 			if got, want := testdb.Must(db.Purge(ctx, purge)), testdb.Must(memory.Purge(ctx, purge)); got != want {
 				t.Errorf("%+v purged %d, want %d", purge, got, want)
 			}
