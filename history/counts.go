@@ -16,6 +16,9 @@ type Counts struct {
 	Replies []Count
 	// Earlier is what was known before that. It serves until there is a reply.
 	Earlier Scale
+	// UsualHead is set if the source lacks the first messages that were counted.
+	// No count tells those from the head, so the head is taken to be no larger than this.
+	UsualHead int
 
 	Accepted int // the largest request that the model has taken
 	Refused  int // about the size that it called too long, if it named no limit
@@ -94,6 +97,7 @@ func (h History) Calibrate(head int, estimates []int) Sizes {
 		s.Messages[i] = ratio.Theirs(estimate)
 	}
 	if credible {
+		s.fitHead(h.Counts)
 		s.fit(replies, h.Messages)
 		return s
 	}
@@ -139,13 +143,19 @@ func learnRatio(replies []Count, estimates []int) (_ tokens.Ratio, credible bool
 	return 1, 2*replies[0].Input >= sum(estimates[:replies[0].Start])
 }
 
-// fit makes the sizes agree with the counts.
-func (s *Sizes) fit(replies []Count, messages []Message) {
-	first, total := replies[0], 0
-	if first.Start > 0 { // or else the log lacks its beginning, and the head cannot be told from that
-		s.Head = max(first.Input-sum(s.Messages[:first.Start]), min(s.Head, first.Input))
+// fitHead gives the head what the first count has beyond its messages.
+func (s *Sizes) fitHead(c Counts) {
+	first := c.Replies[0]
+	hidden := first.Input - sum(s.Messages[:first.Start])
+	if c.UsualHead > 0 || first.Start == 0 { // no conversation starts with a reply
+		hidden = min(hidden, c.UsualHead)
 	}
-	bound := make([]int, len(messages))
+	s.Head = max(hidden, min(s.Head, first.Input))
+}
+
+// fit makes the sizes of the messages agree with the counts.
+func (s *Sizes) fit(replies []Count, messages []Message) {
+	total, bound := 0, make([]int, len(messages))
 	for i, c := range replies {
 		reply, end := sum(s.Messages[c.Start:c.End]), len(messages)
 		switch {

@@ -73,7 +73,7 @@ func (h History) Replace(r Replacement) (History, error) {
 		}
 	}
 	h.Messages, h.KeepFrom, h.Stuck = messages, 0, ""
-	h.Counts.Replies, h.Counts.Earlier.Messages = nil, nil // they are of other messages
+	h.Counts.Replies, h.Counts.Earlier.Messages, h.Counts.UsualHead = nil, nil, 0 // they are of other messages
 	return h, nil
 }
 

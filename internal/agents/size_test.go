@@ -86,7 +86,7 @@ func TestSizesAgreeWithTheProvider(t *testing.T) {
 		all = append(all, misses...)
 	}
 	expectWithin(t, "all", all, 0.05, 0.15)
-	expectWithin(t, "after a compaction", afterCompaction, 0.2, math.Inf(1))
+	expectWithin(t, "after a compaction", afterCompaction, 0.2, 0.2)
 }
 
 func expectWithin(t *testing.T, name string, misses []float64, median, nineInTen float64) {

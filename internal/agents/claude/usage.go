@@ -53,6 +53,9 @@ func failure(r jsontree.Value) string {
 	}, " ")
 }
 
+// usualHead is the median size of the system prompt and tools in published sessions.
+const usualHead = 41_000
+
 // account gives the history what the provider has said of it: on the chain, and in
 // all that came before the chain's boundary.
 func (l *log) account(ctx context.Context, f agentlog.File) {
@@ -89,6 +92,9 @@ func (l *log) account(ctx context.Context, f agentlog.File) {
 	}
 	l.history.Model, l.history.Window = window(l.history.Model)
 	standing.Describe(&l.history, usages)
+	if first := l.chain[0]; first.kind != boundary && first.parent != "" {
+		l.history.Counts.UsualHead = usualHead
+	}
 	if standing.Inherit(ctx, &l.history, Agent, f) {
 		l.history.Counts.Earlier.Head += l.restoredTokens()
 	}

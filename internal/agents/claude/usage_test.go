@@ -56,3 +56,15 @@ func TestAListDoesNotOverlookARecentRefusal(t *testing.T) {
 		t.Errorf("listed with %d tokens; stuck as %q on a window of %d", info.Tokens, h.Stuck, h.Window)
 	}
 }
+
+func TestAMissingBeginningIsNotTakenForTheHead(t *testing.T) {
+	reply := strings.Replace(answer("a1<u1"), `"input_tokens":900`, `"input_tokens":150000`, 1)
+	for first, head := range map[string]int{"u1": 150_000, "u1<gone": usualHead} {
+		data := transcript(user(first), reply)
+		before := logtest.Read(t, Agent, data).History().Sizes()
+		after := logtest.Read(t, Agent, logtest.Compact(t, Agent, data, 1)).History().Sizes()
+		if before.Total() != 150_100 || after.Total() < head || after.Total() > head+200 {
+			t.Errorf("from %s: %d tokens, and %d after a checkpoint", first, before.Total(), after.Total())
+		}
+	}
+}

@@ -220,6 +220,17 @@ func TestPeekBelievesOnlyALastReply(t *testing.T) {
 	}
 }
 
+func TestAMissingBeginningIsNotTakenForTheHead(t *testing.T) {
+	whole := bytes.ReplaceAll(session(3, chat[:2]...), []byte(`"input":900`), []byte(`"input":150000`))
+	cut := bytes.Replace(whole, []byte(`"parentId":null`), []byte(`"parentId":"gone"`), 1)
+	if s := logtest.Read(t, Agent, whole).History().Sizes(); s.Head < 150_000 {
+		t.Errorf("the whole log: %+v", s)
+	}
+	if s := logtest.Read(t, Agent, cut).History().Sizes(); s.Head != usualHead || s.Total() != 150_100 {
+		t.Errorf("without its beginning: %+v", s)
+	}
+}
+
 func TestGuardKnowsPi(t *testing.T) {
 	guard, _ := logtest.Read(t, Agent, session(3)).Guard()
 	for command, want := range map[string]bool{

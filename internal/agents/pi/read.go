@@ -109,6 +109,9 @@ func (l *log) findPath() error {
 	return nil
 }
 
+// usualHead is about the size of pi's system prompt and tools, with a project's instructions.
+const usualHead = 3000
+
 // account gives the history what the provider has said of it.
 func (l *log) account(ctx context.Context, f agentlog.File) {
 	var standing agentlog.Standing
@@ -134,6 +137,9 @@ func (l *log) account(ctx context.Context, f agentlog.File) {
 		}
 	}
 	standing.Describe(&l.history, usages)
+	if last, _ := l.cut(); last < 0 && len(l.path) > 0 && l.path[0].parent != "" && l.version >= treeVersion {
+		l.history.Counts.UsualHead = usualHead
+	}
 	standing.Inherit(ctx, &l.history, Agent, f)
 }
 
