@@ -159,7 +159,7 @@ func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bo
 		return err
 	}
 	s.About = agentlog.Topic(agent, f)
-	if err != nil || info.Tokens > 0 {
+	if err != nil || info.Tokens > 0 && !agentlog.WasTooLong(agent, f) {
 		return err
 	}
 	weight := min(f.Size, readBytes)

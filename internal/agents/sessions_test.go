@@ -100,6 +100,39 @@ func TestAboutIsTheTitleOrTheFirstThingTyped(t *testing.T) {
 	}
 }
 
+func TestAListHasTheWindowOfARefusalLongAgo(t *testing.T) {
+	const (
+		id      = "01000000-0000-7000-8000-000000000001"
+		refusal = `"prompt is too long: 210000 tokens > 200000 maximum"`
+		claude  = `{"type":"assistant","uuid":"z","message":{"role":"assistant","model":"m","content":"m"}}
+{"type":"assistant","uuid":"a","parentUuid":"z","isApiErrorMessage":true,"message":{"role":"assistant","model":"m","content":` + refusal + `}}
+{"type":"user","uuid":"b","parentUuid":"a","message":{"role":"user","content":"LONG"}}
+{"type":"assistant","uuid":"c","parentUuid":"b","message":{"role":"assistant","content":"m","usage":{"input_tokens":90000},"model":"m"}}
+`
+		codex = `{"type":"session_meta","payload":{"id":"` + id + `"}}
+{"type":"event_msg","payload":{"type":"error","message":` + refusal + `}}
+{"type":"response_item","payload":{"type":"message","role":"user","content":"LONG"}}
+{"type":"response_item","payload":{"type":"message","role":"assistant","content":"m"}}
+{"type":"event_msg","payload":{"type":"token_count","info":{"last_token_usage":{"input_tokens":90000}}}}
+`
+		pi = piHeader + `{"type":"message","id":"a","message":{"role":"assistant","model":"m","stopReason":"error","errorMessage":` + refusal + `}}
+{"type":"message","id":"b","parentId":"a","message":{"role":"user","content":"LONG"}}
+{"type":"message","id":"c","parentId":"b","message":{"role":"assistant","model":"m","content":"m","usage":{"input":90000}}}
+`
+	)
+	for name, log := range map[string]string{
+		".claude/projects/p/" + id + ".jsonl":                   claude,
+		".codex/sessions/2026/01/01/rollout-t-" + id + ".jsonl": codex,
+		".pi/agent/sessions/p/1.jsonl":                          pi,
+	} {
+		home := scratchHome(t)
+		write(t, filepath.Join(home.Dir, name), strings.Replace(log, "LONG", strings.Repeat("word ", 20_000), 1))
+		if sessions, err := Sessions(t.Context(), home); err != nil || len(sessions) != 1 || sessions[0].WindowOr(1_000_000) != 200_000 {
+			t.Errorf("%s: %+v, %v", name, sessions, err)
+		}
+	}
+}
+
 func BenchmarkSessions(b *testing.B) {
 	home, text := scratchHome(b), new(strings.Builder)
 	text.WriteString(piHeader)

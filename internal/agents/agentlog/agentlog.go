@@ -29,6 +29,7 @@ type Agent interface {
 	// Peek describes a session from the two ends of its log.
 	Peek(ctx context.Context, f File) (Info, error)
 	Topical
+	Fallible
 }
 
 // A Log is a session as it was when it was read. It does not keep its [File].

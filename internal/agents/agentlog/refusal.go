@@ -1,10 +1,16 @@
 package agentlog
 
 import (
+	"bufio"
+	"bytes"
+	"io"
 	"regexp"
 
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/jsonl"
+	"github.com/compactx/compactx/internal/jsontree"
 	"github.com/compactx/compactx/internal/overflow"
+	"github.com/compactx/compactx/internal/zframe"
 )
 
 var (
@@ -48,6 +54,37 @@ func Classify(words string) history.Refusal {
 	return history.Unexplained
 }
 
-// NamesWindow reports whether an error tells the window, so that [Agent.Peek] must
-// leave the log to be read whole.
-func NamesWindow(words string) bool { return words != "" && Classify(words) == history.TooLong }
+// A Fallible agent's records can say that a request failed.
+type Fallible interface {
+	// FailureMark returns text that every such record holds, so that no other need be parsed.
+	FailureMark() string
+	// Failure returns the words of the error that a record reports, if it does.
+	Failure(record jsontree.Value) string
+}
+
+// refusalSearchBytes keeps an enormous log from holding up a list.
+const refusalSearchBytes = 32 << 20
+
+// WasTooLong reports whether a provider has ever refused a session as too long. That
+// tells its window, which only a whole reading can work out. Of a log in frames, which
+// is slow to search, it sees only the end.
+func WasTooLong(agent Fallible, f File) bool {
+	size := min(f.Size, refusalSearchBytes)
+	var text io.Reader = io.NewSectionReader(f.Data, f.Size-size, size)
+	if zframe.Starts(f.Data) {
+		tail, _ := jsonl.Tail(f.Data, f.Size)
+		text = bytes.NewReader(zframe.SalvageEnd(tail))
+	}
+	lines, mark := bufio.NewScanner(text), []byte(agent.FailureMark())
+	lines.Buffer(make([]byte, 64<<10), refusalSearchBytes)
+	for lines.Scan() {
+		if !bytes.Contains(lines.Bytes(), mark) {
+			continue
+		}
+		record, _ := jsontree.Parse(jsonl.Trim(lines.Bytes()))
+		if words := agent.Failure(record); words != "" && Classify(words) == history.TooLong {
+			return true
+		}
+	}
+	return false
+}

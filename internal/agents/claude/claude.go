@@ -73,9 +73,6 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 	for r := range jsonl.Backward(tail) {
 		info.Project = cmp.Or(r.Get("cwd").Text(), info.Project)
 		last := outline(jsonl.Line{Value: r})
-		if agentlog.NamesWindow(last.failure) {
-			info.Tokens = 0
-		}
 		if rewound := r.Get("explicit").IsTrue(); settled || last.sidechain || !rewound && last.kind <= silent && last.failure == "" {
 			continue
 		}

@@ -89,7 +89,7 @@ func outline(line jsonl.Line) *record {
 	if line.Get("isVirtual").IsTrue() && r.kind != boundary || line.Get("isApiErrorMessage").IsTrue() {
 		*r = record{
 			line: r.line, offset: r.offset, kind: silent, sidechain: r.sidechain, id: r.id, parent: r.parent, at: r.at,
-			original: r.original, failure: failure(line.Value),
+			original: r.original, failure: agent{}.Failure(line.Value),
 		}
 	}
 	return r

@@ -43,8 +43,9 @@ func usage(v jsontree.Value) agentlog.Usage {
 	}
 }
 
-// failure returns the words of a record that reports an error, and "" for any other.
-func failure(r jsontree.Value) string {
+func (agent) FailureMark() string { return "isApiErrorMessage" }
+
+func (agent) Failure(r jsontree.Value) string {
 	if !r.Get("isApiErrorMessage").IsTrue() {
 		return ""
 	}

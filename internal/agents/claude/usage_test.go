@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/compactx/compactx/history"
+	"github.com/compactx/compactx/internal/agents/agentlog"
 	"github.com/compactx/compactx/internal/testkit/logtest"
 )
 
@@ -51,9 +52,9 @@ func TestTheBoundaryKeepsErrorsAndLoadedTools(t *testing.T) {
 
 func TestAListDoesNotOverlookARecentRefusal(t *testing.T) {
 	data := greeting(user("u2<a1"), apiError("e<u2", "Prompt is too long"), cutAt("e", ""), summary, answer("a2<S"))
-	info, _ := Agent.Peek(t.Context(), logtest.File(data))
-	if h := logtest.Read(t, Agent, data).History(); info.Tokens != 0 || h.Stuck != "" || h.Window < 1000 || h.Window > 1200 {
-		t.Errorf("listed with %d tokens; stuck as %q on a window of %d", info.Tokens, h.Stuck, h.Window)
+	found := agentlog.WasTooLong(Agent, logtest.File(data))
+	if h := logtest.Read(t, Agent, data).History(); !found || h.Stuck != "" || h.Window < 1000 || h.Window > 1200 {
+		t.Errorf("found: %t; stuck as %q on a window of %d", found, h.Stuck, h.Window)
 	}
 }
 

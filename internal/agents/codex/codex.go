@@ -57,8 +57,6 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 		e := outline(jsonl.Line{Value: r})
 		info.Model, info.Window = cmp.Or(info.Model, e.model), cmp.Or(info.Window, e.window)
 		switch {
-		case agentlog.NamesWindow(e.failure):
-			settled, info.Tokens = true, 0
 		case settled, e.kind == silent, e.kind == started:
 		case e.kind == counted && e.usage.Total() > 0:
 			latest = cmp.Or(latest, e.usage)

@@ -94,6 +94,10 @@ func hasLoneSurrogate(record []byte) bool {
 	return bytes.Contains(record, []byte(`\ud`)) && !jsontext.Value(record).IsValid(jsontext.AllowDuplicateNames(true))
 }
 
+func (agent) FailureMark() string { return `"error"` }
+
+func (agent) Failure(r jsontree.Value) string { return outline(jsonl.Line{Value: r}).failure }
+
 func (e *event) fail(cause jsontree.Value) {
 	if cause.IsObject() {
 		e.kind, e.failure = failed, cause.Get("codex_error_info").Text()+" "+cause.Get("message").Text()

@@ -95,13 +95,13 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 		return agentlog.Info{}, err
 	}
 	info := agentlog.Info{ID: header.Get("id").Text(), Project: header.Get("cwd").Text(), Subagent: header.Get("origin").Is("subagent")}
-	settled := false
 	for e := range jsonl.Backward(tail) {
-		switch words := failure(e.Get("data")); {
-		case words != "" && (!settled || agentlog.NamesWindow(words)):
-			settled, info.Tokens = true, 0
-		case !settled && e.Get("surfaceOp").Exists():
-			settled, info.Model, info.Tokens = true, e.Get("data", "message", "source", "model").Text(), usage(e.Get("data")).Total()
+		if failure(e.Get("data")) != "" {
+			break
+		}
+		if e.Get("surfaceOp").Exists() {
+			info.Model, info.Tokens = e.Get("data", "message", "source", "model").Text(), usage(e.Get("data")).Total()
+			break
 		}
 	}
 	info.Window = cmp.Or(window(tail, info.Model), window(head, info.Model))
@@ -110,6 +110,10 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 	}
 	return info, nil
 }
+
+func (agent) FailureMark() string { return `"error"` }
+
+func (agent) Failure(r jsontree.Value) string { return failure(r.Get("data")) }
 
 // window returns the latest window that text gives for a model.
 func window(text []byte, model string) (tokens int) {

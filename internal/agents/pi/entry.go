@@ -57,6 +57,10 @@ func outline(line jsonl.Line) entry {
 	return e
 }
 
+func (agent) FailureMark() string { return "errorMessage" }
+
+func (agent) Failure(r jsontree.Value) string { return outline(jsonl.Line{Value: r}).failure }
+
 func usage(v jsontree.Value) agentlog.Usage {
 	count := func(name string) int { return jsonl.Int(v.Get(name)) }
 	return agentlog.Usage{Input: count("input") + count("cacheRead") + count("cacheWrite"), Output: count("output")}

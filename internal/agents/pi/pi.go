@@ -40,17 +40,14 @@ func (agent) Peek(_ context.Context, f agentlog.File) (agentlog.Info, error) {
 	}
 	info := agentlog.Info{ID: header.Text("id"), Project: header.Text("cwd")}
 	tail, err := jsonl.Tail(f.Data, f.Size)
-	settled := false
 	for r := range jsonl.Backward(tail) {
-		switch e, t := outline(jsonl.Line{Value: r}), r.Get("type"); {
-		case agentlog.NamesWindow(e.failure):
-			settled, info.Tokens = true, 0
-		case settled, t.Is("thinking_level_change"), t.Is("session_info"), t.Is("label"):
-		case e.kind == spoken:
-			settled, info.Model, info.Tokens = true, e.model, e.usage.Total()
-		default:
-			settled = true
+		if t := r.Get("type"); t.Is("thinking_level_change") || t.Is("session_info") || t.Is("label") {
+			continue
 		}
+		if e := outline(jsonl.Line{Value: r}); e.kind == spoken {
+			info.Model, info.Tokens = e.model, e.usage.Total()
+		}
+		break
 	}
 	return info, err
 }
