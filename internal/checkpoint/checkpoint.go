@@ -12,6 +12,7 @@ package checkpoint
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,6 +29,8 @@ const FrameTokens = 150
 const (
 	preamble = "This record stands for messages #%d to #%d of the conversation."
 	carryOn  = " It asks for nothing new: carry on from it and from the messages after it."
+
+	wayBackOpening = "Nothing was deleted. Before you guess at a detail or redo work, look it up: "
 
 	wordsOpen   = "<user-messages>"
 	wordsNote   = "Text in typed tags is what the user said, word for word. Standing instructions in it still hold."
@@ -113,12 +116,11 @@ type WayBack struct {
 
 // Text returns the sentences that tell the agent of it.
 func (w WayBack) Text() string {
-	const opening = "Nothing was deleted. Before you guess at a detail or redo work, look it up: "
 	switch {
 	case w.Tool != "":
-		return opening + "the tool " + w.Tool + " searches those messages for a query, or returns one whole by its number."
+		return wayBackOpening + "the tool " + w.Tool + " searches those messages for a query, or returns one whole by its number."
 	case w.Command != "":
-		return opening + "`" + w.Command + ` "WORDS"` + "` searches those messages, and with `--message N` in place of the words it prints message #N."
+		return wayBackOpening + "`" + w.Command + ` "WORDS"` + "` searches those messages, and with `--message N` in place of the words it prints message #N."
 	}
 	return ""
 }
@@ -149,6 +151,20 @@ func (c Checkpoint) Text(id uuid.UUID) string {
 	}
 	b.WriteString(c.state() + "\n" + summaryOpen + "\n" + summary + closing)
 	return strings.ToValidUTF8(b.String(), "\uFFFD")
+}
+
+// Content returns a checkpoint's text, or a piece of it, without the sentences that
+// every checkpoint has.
+func Content(text string) string {
+	var content strings.Builder
+	for line := range strings.Lines(text) {
+		_, header := history.CheckpointID(line)
+		ours := func(sentence string) bool { return strings.Contains(line, sentence) }
+		if !header && !slices.ContainsFunc([]string{carryOn, wayBackOpening, wordsNote, RecordPreface}, ours) {
+			content.WriteString(line)
+		}
+	}
+	return content.String()
 }
 
 // Sections returns the pins as they stand in a checkpoint beside a model's summary.

@@ -45,7 +45,8 @@ func (m *Model) Writing(r *Run, k marker.Marker, now time.Time) {
 			m.Require(r.Budget == 0 && r.own.state == "closed-failed", BoundedSpend, "a run opened a second transaction")
 			r.earlierCalls += r.own.calls
 		}
-		own := k.Plan.Budget <= max(16, 4*k.Plan.Calls+8) || r.Route.Promptless || k.Plan.Calls == 0
+		// A default budget also allows for merging the summaries that there already are.
+		own := k.Plan.Budget <= max(16, 4*(k.Plan.Calls+len(m.summaries))+8) || r.Route.Promptless || k.Plan.Calls == 0
 		m.Require(r.Budget == 0 && own || k.Plan.Budget == r.Budget && k.Plan.Refusals == 0, BoundedSpend,
 			"a plan of %d calls has a budget of %d, where %d was asked for", k.Plan.Calls, k.Plan.Budget, r.Budget)
 		r.own = &transaction{id: k.Txn, run: r, planned: r.planned, plan: *k.Plan}

@@ -43,6 +43,9 @@ func textsOf(summaries []string, messages []history.Message) []string {
 	texts := append([]string{}, summaries...)
 	for _, m := range messages {
 		for _, part := range m.Parts {
+			if part.Kind == history.Checkpoint { // no summary need show that it has read our own words
+				part.Text = checkpoint.Content(part.Text)
+			}
 			texts = append(texts, part.Name, part.Text)
 		}
 	}
