@@ -87,7 +87,7 @@ func TestClippedInputIsNoticedAndReadInSmallerCalls(t *testing.T) {
 	}
 }
 
-func TestOneLopsidedSummaryAmongEvenOnesCostsOneCall(t *testing.T) {
+func TestOneLopsidedSummaryAmongEvenOnesCostsOneCallAtMost(t *testing.T) {
 	_, before := planted("openai", 100_000)
 	var calls [2]int
 	for i, lopsided := range []bool{false, true} {
@@ -100,7 +100,7 @@ func TestOneLopsidedSummaryAmongEvenOnesCostsOneCall(t *testing.T) {
 		_, result := commit(t, serve(t, mock, "openai"), before, txn.Options{})
 		calls[i] = result.Calls
 	}
-	if calls[1] != calls[0]+1 {
+	if calls[1] > calls[0]+1 { // it costs none if another reply has cleared it first
 		t.Errorf("%d calls became %d", calls[0], calls[1])
 	}
 }

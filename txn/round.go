@@ -84,12 +84,17 @@ func (r *round) launch(ctx context.Context) (resume <-chan time.Time) {
 		next := r.queue[0]
 		r.planner.Allow(r.account.Limit())
 		job, worthSending := r.planner.Capacity.Refit(next.Job)
-		if !worthSending && r.sent > 0 { // the first is always sent, so that every round spends from the budget
+		if worthSending {
+			next.Job = job
+		}
+		lossy := r.planner.CheckSealed(next.Job)
+		if r.sent > 0 && (!worthSending || lossy != nil) { // the first is always sent, so that every round spends from the budget
 			r.queue = r.queue[1:]
 			continue
 		}
-		if worthSending {
-			next.Job = job
+		if lossy != nil {
+			r.abandon(lossy)
+			break
 		}
 		ticket, wait := r.admit(ctx, next.Job)
 		if wait > 0 {

@@ -153,11 +153,13 @@ func (c Checkpoint) Text(id uuid.UUID) string {
 	return strings.ToValidUTF8(b.String(), "\uFFFD")
 }
 
-// Content returns a checkpoint's text, or a piece of it, without the sentences that
-// every checkpoint has.
+// Content returns what a summary of a checkpoint, or of a piece of one, can be judged
+// against. That lacks the sentences which every checkpoint has. And its own summary
+// comes first, since to draw on that alone is right, and no sign of carrying on.
 func Content(text string) string {
+	pins, summary, _ := strings.Cut(text, "\n"+summaryOpen+"\n")
 	var content strings.Builder
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(summary + "\n" + pins) {
 		_, header := history.CheckpointID(line)
 		ours := func(sentence string) bool { return strings.Contains(line, sentence) }
 		if !header && !slices.ContainsFunc([]string{carryOn, wayBackOpening, wordsNote, RecordPreface}, ours) {

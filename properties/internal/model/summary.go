@@ -134,6 +134,13 @@ func (m *Model) journaled(r *Run, text string) {
 		return
 	}
 	s := m.summary(text, r)
+	// Runs at once may divide the same messages in two ways, of which only one can be built on.
+	if slices.ContainsFunc(s.facts, func(fact int) bool {
+		paid, ok := m.paid[purchase{fact, r.Consented}]
+		return ok && paid.run != r.number
+	}) {
+		m.Forget()
+	}
 	for _, fact := range s.facts {
 		if r.era == m.era && !s.directed {
 			m.paid[purchase{fact, r.Consented}] = payment{r.number, m.runs}

@@ -37,6 +37,9 @@ func (w *world) heal() {
 		if failure.Code == diag.ReasoningUnknown {
 			return // one part needs consent, and another rules it out
 		}
+		if failure.Code == diag.NotASummary && w.provider.clips {
+			return // its replies are confined to an ending, and have too little in them to show why
+		}
 		remedy := w.remedy(failure, args)
 		if w.model.Require(remedy != "", model.Progress, "with no fault left: %v", failure) {
 			w.note("following the hint: %s", remedy)
@@ -74,5 +77,9 @@ func (w *world) small(s settings) bool {
 	if h.Messages[0].Has(history.Checkpoint) {
 		h.Messages = h.Messages[1:]
 	}
-	return fits && h.Tokens() < max(s.KeepTokens, target/6)*5/4+400
+	little := 400
+	if ignored, _ := w.model.History.Superseded(); ignored > 0 {
+		little = 2400
+	}
+	return fits && h.Tokens() < max(s.KeepTokens, target/6)*5/4+little
 }

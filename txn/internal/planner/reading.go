@@ -23,11 +23,13 @@ func (r Rendered) Read(reply string, usage *marker.Usage) (reading Reading) {
 	if r.byRule && checkpoint.IsRecord(reply) {
 		return reading
 	}
-	c := judge.Case{Reply: reply, Material: textsOf(r.Request.Summaries, r.Request.Messages), Instructions: r.instructions}
+	c := judge.Case{Reply: reply, Material: textsOf(r.Request.Summaries, r.Request.Messages, checkpoint.Content), Instructions: r.instructions}
 	reading.Verdict = judge.Judge(c)
 	if !r.byRule && r.tokens > 2*leastReach && (usage == nil || short(usage.Input, suspectShare, r.tokens)) {
+		c.Material = textsOf(r.Request.Summaries, r.Request.Messages, func(asSent string) string { return asSent })
 		reading.reach = judge.ReachOf(c)
-		reading.Reached = int(reading.reach.Share * float64(r.Call.Input.Tokens))
+		text := float64(r.tokens) / float64(max(r.tokens, r.Call.Estimate)) // images take tokens, and show no reach
+		reading.Reached = int(reading.reach.Share * text * float64(r.Call.Input.Tokens))
 	}
 	return reading
 }
@@ -35,16 +37,17 @@ func (r Rendered) Read(reply string, usage *marker.Usage) (reading Reading) {
 // isSummaryOf reports whether a stored text is a summary of a range of the history.
 func (p *Planner) isSummaryOf(r history.Range, text string) bool {
 	return p.config.Route.Promptless && checkpoint.IsRecord(text) ||
-		judge.Judge(judge.Case{Reply: text, Material: textsOf(nil, p.span.measured.Slice(r))}) != judge.Unrelated
+		judge.Judge(judge.Case{Reply: text, Material: textsOf(nil, p.span.measured.Slice(r), checkpoint.Content)}) != judge.Unrelated
 }
 
-// textsOf returns what a model reads of summaries and the messages after them.
-func textsOf(summaries []string, messages []history.Message) []string {
+// textsOf returns what a model reads of summaries and the messages after them, with
+// an earlier checkpoint as ofCheckpoint gives it.
+func textsOf(summaries []string, messages []history.Message, ofCheckpoint func(string) string) []string {
 	texts := append([]string{}, summaries...)
 	for _, m := range messages {
 		for _, part := range m.Parts {
-			if part.Kind == history.Checkpoint { // no summary need show that it has read our own words
-				part.Text = checkpoint.Content(part.Text)
+			if part.Kind == history.Checkpoint {
+				part.Text = ofCheckpoint(part.Text)
 			}
 			texts = append(texts, part.Name, part.Text)
 		}

@@ -87,11 +87,20 @@ func (p *Planner) Next(left int) (Round, error) {
 				job.ask(most)
 			}
 		}
-		if p.Requests.unread(*job).SealedSummaries > 0 && !p.config.VisibleOnly {
-			return Round{}, diag.New(diag.ConsentRequired, "in %s", job.Read)
+		if err := p.CheckSealed(*job); err != nil {
+			return Round{}, err
 		}
 	}
 	return round, nil
+}
+
+// CheckSealed refuses a job that would leave an encrypted summary unread, with no consent.
+// A job that passed when it was planned may fail later, once calls have proved to hold less.
+func (p *Planner) CheckSealed(job Job) error {
+	if !p.config.VisibleOnly && p.span.firstSealed >= 0 && p.Requests.unread(job).SealedSummaries > 0 {
+		return diag.New(diag.ConsentRequired, "in %s", job.Read)
+	}
+	return nil
 }
 
 // finalAim returns the longest summary of the whole span that one call is asked for.

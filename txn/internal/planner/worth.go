@@ -61,6 +61,9 @@ func (l layout) earlierTokens() int {
 func (l layout) gains(s span) bool {
 	earlier := l.earlierTokens()
 	fresh := min(s.freshTokens(), l.gauge.spanTokens(s.end))
+	if l.ignored > 0 && fresh < leastAskedRoom { // a checkpoint has to stand for the superseded messages too
+		return false
+	}
 	if earlier == 0 {
 		return fresh >= 2*checkpoint.FrameTokens
 	}
