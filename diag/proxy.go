@@ -27,6 +27,6 @@ var proxyEntries = []Entry{
 		"Send the request over HTTP. Codex does so by itself."},
 	{ForeignCaller, ClassUsage, "the proxy refuses what a web page could have sent it",
 		"If the caller is yours, add it to " + term.AllowedHosts + " or " + term.AllowedOrigins + "."},
-	{SubscriptionToken, ClassUsage, "the compaction is too large for one call, and the proxy makes no call of its own with a subscription's token",
+	{SubscriptionToken, ClassUsage, "the compaction needs calls of compactx's own, and it makes none with a subscription's token",
 		"Compact inside the agent with " + term.Install + ", or give the proxy " + term.SeparateSummarizer + ". For Codex, close it and use " + term.CompactLog + "."},
 }

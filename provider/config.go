@@ -149,6 +149,9 @@ func (c Config) header() (http.Header, error) {
 	default:
 		header.Set("Authorization", "Bearer "+key)
 	}
+	if wire.OnSubscription(header) {
+		return nil, diag.New(diag.SubscriptionToken, "").WithHint("Set " + term.APIKey + " to an API key. Or use " + term.Install + ", with which the agent makes the calls itself.")
+	}
 	for name, values := range header {
 		if strings.ContainsFunc(strings.Join(values, ""), func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
 			return nil, diag.New(diag.InvalidOption, "the header %s would hold a control character", name)

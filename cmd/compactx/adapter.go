@@ -46,7 +46,7 @@ func (a *app) adapterCommand() *cobra.Command {
 	}
 	cmd.AddCommand(
 		exchange("compact", a.compactForAgent),
-		exchange("tool", a.callToolForAgent),
+		exchange("recall", a.recallForAgent),
 		&cobra.Command{Use: "codex-hook", RunE: func(cmd *cobra.Command, _ []string) error {
 			return adapter.Remind(cmd.Context(), a.stdin, a.stdout)
 		}},
@@ -66,7 +66,7 @@ func (a *app) compactForAgent(ctx context.Context, req adapter.Request, out *ada
 	return adapter.Compact(ctx, journal, req, out, a.logger())
 }
 
-func (a *app) callToolForAgent(ctx context.Context, req adapter.Request, out *adapter.Output) error {
+func (a *app) recallForAgent(ctx context.Context, req adapter.Request, out *adapter.Output) error {
 	path, err := req.Path()
 	if err != nil {
 		return err

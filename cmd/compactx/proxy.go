@@ -14,7 +14,6 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/host/proxy"
-	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/provider"
 	"github.com/compactx/compactx/txn"
 )
@@ -114,11 +113,7 @@ func (a *app) proxy(cmd *cobra.Command, f *proxyFlags) error {
 // upstream's models, so it finds its own.
 func (f *proxyFlags) separate(a *app) func(context.Context, history.Route) (txn.Summarizer, error) {
 	own := engineFlags{provider: f.provider, baseURL: f.baseURL, model: f.model, effort: f.effort, idleTimeout: f.idleTimeout}
-	env := provider.Config{Protocol: provider.Protocol(f.provider)}.WithEnv(a.getenv)
 	return func(ctx context.Context, conversation history.Route) (txn.Summarizer, error) {
-		if f.provider == string(provider.Anthropic) && (wire.IsSubscriptionToken(env.APIKey) || wire.OnSubscription(env.Header)) {
-			return nil, diag.New(diag.SubscriptionToken, "the summariser's key is one too").WithHint("Start the proxy with an API key in ANTHROPIC_API_KEY.")
-		}
 		return own.summarizer(ctx, a, txn.NewSlice("", history.History{Model: conversation.Model, Window: conversation.Window}))
 	}
 }

@@ -44,8 +44,7 @@ type Request struct {
 	Recall    string   `json:"recall"`     // the name under which the model has the tool
 	Model     *Model   `json:"summarizer"` // nil for a checkpoint by rule
 
-	// These are for a call of a tool.
-	Tool      string         `json:"tool"`
+	// Arguments are those of a call of the recall tool.
 	Arguments jsontext.Value `json:"arguments"`
 }
 

@@ -35,6 +35,10 @@ var (
 	jobStart = regexp.MustCompile(`^(?:Command (?:running in background|was manually backgrounded by user) with ID:|` +
 		`Async agent launched successfully\.(?s:.{0,300}?)agentId:|started (?:background (?:subagent )?job|subagent)|\{"agent_id": ?") ?([\w-]+)`)
 
+	// Claude Code says how background work stands in these tags, in a notice or ahead of its output.
+	jobStatus = regexp.MustCompile(`<status>(\w+)</status>`)
+	jobExit   = regexp.MustCompile(`<exit_code>(-?\d+)</exit_code>`)
+
 	colours = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 )
 
@@ -68,6 +72,24 @@ func OutcomeOf(result history.Part) Outcome {
 	return o
 }
 
+// OutcomeOfPoll reads the result of a call that asked after a job.
+func OutcomeOfPoll(result history.Part, job string) Outcome {
+	o := OutcomeOf(result)
+	if !strings.HasPrefix(o.Output, "<") { // only Claude Code has an envelope of tags
+		return o
+	}
+	envelope, _, _ := strings.Cut(o.Output[:min(len(o.Output), envelopeBytes)], "<output>")
+	envelope, _, _ = strings.Cut(envelope, "<stdout>")
+	status := group(jobStatus.FindStringSubmatch(envelope))
+	if status == "running" {
+		o.Job = job
+	}
+	o.Failed = o.Failed || endedBadly(status)
+	return o.exited(group(jobExit.FindStringSubmatch(envelope)))
+}
+
+func endedBadly(status string) bool { return status == "failed" || status == "killed" }
+
 func group(match []string) string {
 	if match == nil {
 		return ""
@@ -97,6 +119,7 @@ func Plain(output string) string {
 type Notice struct {
 	Job    string
 	Status string // in the harness's words
+	Failed bool   // or it was killed
 	Report string
 }
 
@@ -120,6 +143,7 @@ func NoticeIn(text string) (Notice, bool) {
 	n.Job, _ = Element(text, "task-id")
 	n.Status, _ = Element(text, "summary")
 	n.Report, _ = Element(text, "result")
+	n.Failed = endedBadly(group(jobStatus.FindStringSubmatch(text)))
 	return n, n.Job != ""
 }
 

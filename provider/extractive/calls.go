@@ -26,8 +26,11 @@ func (in *reader) call(x toolcall.Exchange, number int) {
 	if e.status != refused {
 		e.body = ends(outcome.Output)
 	}
-	switch job, _ := toolcall.Polled(x.Call); {
+	switch job, stops := toolcall.Polled(x.Call); {
 	case in.jobs[job] != nil && x.Answered():
+		if e.status = statusOf(x, toolcall.OutcomeOfPoll(x.Result, job)); stops && e.status == "" {
+			e.status = stopped
+		}
 		in.jobs[job].continued(e, in.dir)
 	case checkpoint.Asks(x.Call):
 		in.add(entry{number: number, kind: question, head: flatten(x.Call.Text)})

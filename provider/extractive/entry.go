@@ -75,6 +75,7 @@ const (
 	failed     = "failed"
 	refused    = "refused by the user"
 	unfinished = "no result"
+	stopped    = "stopped before its end"
 	running    = "left running"
 )
 
@@ -150,7 +151,7 @@ func (r *record) absorbEntries(text string) {
 
 // statusOpening matches a whole status, and not an output that only starts with the
 // same words. A status is never cut, so a long one would crowd out the rest of a record.
-var statusOpening = regexp.MustCompile(`^(` + failed + `(?:, exit -?\d+)?|` + refused + `|` + unfinished + `|` + running + ` as [\w-]+)(?:: |$)`)
+var statusOpening = regexp.MustCompile(`^(` + failed + `(?:, exit -?\d+)?|` + refused + `|` + unfinished + `|` + stopped + `|` + running + ` as [\w-]+)(?:: |$)`)
 
 func splitOutcome(outcome string) (status, body string) {
 	if match := statusOpening.FindStringSubmatch(outcome); match != nil {

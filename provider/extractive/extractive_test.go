@@ -159,3 +159,19 @@ func FuzzRecordKeepsToItsAim(f *testing.F) {
 		}
 	})
 }
+
+func TestBackgroundWorkHasTheOutcomeThatItReallyHad(t *testing.T) {
+	start := exchange("Bash", `{"command":"make deploy"}`, "Command running in background with ID: b1")
+	poll := func(output string) []history.Message { return exchange("TaskOutput", `{"task_id":"b1"}`, output) }
+	for want, then := range map[string][]history.Message{
+		"→ left running as b1":     poll("<status>running</status>\n\n<stdout>\nuploading</stdout>"),
+		"→ failed, exit 2":         poll("<status>failed</status>\n\n<exit_code>2</exit_code>\n\n<output>\nno</output>"),
+		"→ <status>completed":      poll("<status>completed</status>\n\n<output>\n<exit_code>2</exit_code></output>"),
+		"→ stopped before its end": exchange("TaskStop", `{"task_id":"b1"}`, "Stopped."),
+		"→ failed: reported in #3": say(history.User, "<task-notification><task-id>b1</task-id><status>killed</status></task-notification>"),
+	} {
+		if got := summarize(t, txn.Request{Messages: numbered(start, then), AimTokens: 1000}); !strings.Contains(got, "#1 ran: make deploy\n"+want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
+}

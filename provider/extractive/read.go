@@ -84,6 +84,9 @@ func (in *reader) context(m history.Message, text string) {
 		in.endTurn()
 		if started := in.jobs[notice.Job]; started != nil {
 			started.status, started.body = "", "reported in #"+strconv.Itoa(m.Number)
+			if notice.Failed {
+				started.status = failed
+			}
 		}
 		e.kind, e.head, e.body = report, cmp.Or(notice.Status, notice.Job), in.dir.Text(notice.Report)
 	case opens("Message Type: "): // from another of Codex's agents

@@ -22,7 +22,7 @@ export function register(on) {
 
   on('tool.call', {tool: 'mcp__compactx__recall'}, async ($, e) => {
     const args = Object.fromEntries(Object.keys(settings.tools.recall.parameters.properties).map(name => [name, e[name]]))
-    const {text, failure} = await ask(claudeHost($), 'tool', {log: (await $.session.info()).transcriptPath, subagent: e.agentId, tool: 'recall', arguments: args})
+    const {text, failure} = await ask(claudeHost($), 'recall', {log: (await $.session.info()).transcriptPath, subagent: e.agentId, arguments: args})
     return failure ? {deny: failure} : {result: text}
   })
 

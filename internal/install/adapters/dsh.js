@@ -10,7 +10,7 @@ export function apply(ctx) {
     name: 'recall', ...settings.tools.recall,
     output: {schema: {type: 'string'}, render: (_args, text) => [{type: 'text', text}]},
     async execute(args, {agent, signal}) {
-      const {text, failure} = await ask(nodeHost(signal), 'tool', {log: await logOf(agent.session), tool: 'recall', arguments: args})
+      const {text, failure} = await ask(nodeHost(signal), 'recall', {log: await logOf(agent.session), arguments: args})
       if (failure) throw new Error(failure)
       return text
     },

@@ -3,7 +3,7 @@ export default function (pi) {
   pi.registerTool({
     name: 'recall', label: 'Recall', ...settings.tools.recall,
     async execute(_id, args, signal, _update, ctx) {
-      const {text, failure} = await ask(nodeHost(signal), 'tool', {log: ctx.sessionManager.getSessionFile(), tool: 'recall', arguments: args})
+      const {text, failure} = await ask(nodeHost(signal), 'recall', {log: ctx.sessionManager.getSessionFile(), arguments: args})
       if (failure) throw new Error(failure)
       return {content: [{type: 'text', text}], details: {}}
     },

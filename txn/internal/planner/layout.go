@@ -143,7 +143,7 @@ func (l layout) choose() (end int, worthwhile bool, err error) {
 	case fixed > l.size || float64(head) > headShare*float64(l.size):
 		err = diag.New(diag.HeadTooLarge, "they take %d tokens of %d", s.describe(l.targetRatio).HeadTokens, l.targetWindow)
 	case fixed+tail > l.size:
-		err = diag.New(diag.IndivisibleUnit, "the last tool call, which awaits a result, takes %d tokens", s.describe(l.targetRatio).TailTokens).
+		err = diag.New(diag.IndivisibleUnit, "a tool call that awaits its result takes %d tokens, with all that follows it", s.describe(l.targetRatio).TailTokens).
 			WithHint("Add the call's result or remove the call, or raise " + term.TargetWindow + ".")
 	}
 	return s.end, true, err
