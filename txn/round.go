@@ -8,6 +8,7 @@ import (
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/internal/term"
+	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/txn/internal/pace"
 	"github.com/compactx/compactx/txn/internal/planner"
 )
@@ -88,7 +89,9 @@ func (r *round) launch(ctx context.Context) (resume <-chan time.Time) {
 			next.Job = job
 		}
 		lossy := r.planner.CheckSealed(next.Job)
-		if r.sent > 0 && (!worthSending || lossy != nil) { // the first is always sent, so that every round spends from the budget
+		// The first is always sent, so that every round spends from the budget. And only
+		// a provider's refusal takes a final call back to be divided.
+		if r.sent > 0 && next.Purpose != marker.PurposeFinal && (!worthSending || lossy != nil) {
 			r.queue = r.queue[1:]
 			continue
 		}

@@ -9,10 +9,7 @@ package tokens
 import (
 	"math"
 	"sort"
-	"sync"
 	"unicode/utf8"
-
-	"github.com/tiktoken-go/tokenizer/codec"
 )
 
 const (
@@ -29,12 +26,6 @@ const (
 	// dense sample tells of the text near it; a sparse one is only one of many.
 	denseMemory, sparseMemory = 0.7, 0.95
 )
-
-var o200k = sync.OnceValue(codec.NewO200kBase)
-
-// Load reads the vocabulary in, which takes some tens of milliseconds. A
-// program that has other work to do first can call it in the background.
-func Load() { o200k() }
 
 // A Meter estimates the texts of one history. What it has seen bears on what it
 // says next, so the same texts in the same order get the same estimates. The
@@ -97,10 +88,7 @@ func (k *kind) estimate(chunk string, guess float64, brief bool) float64 {
 	if k.sampled >= sampleFloor+int(sampleGrowth*math.Sqrt(float64(dense)))+(k.seen-dense)/sparseShare {
 		return guess * k.counted / k.guessed
 	}
-	count, err := o200k().Count(chunk)
-	if err != nil {
-		count = len(chunk) // no text has more tokens than bytes
-	}
+	count := exactCount(chunk)
 	memory := denseMemory
 	if k.seen > dense {
 		memory = sparseMemory
