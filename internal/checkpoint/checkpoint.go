@@ -153,6 +153,12 @@ func (c Checkpoint) Text(id uuid.UUID) string {
 	return strings.ToValidUTF8(b.String(), "\uFFFD")
 }
 
+// NotesPreface opens the notes of several segments, which stand side by side.
+const NotesPreface = "Notes on each part of the conversation, in order. Where they disagree, the later is right."
+
+// frameLine matches a line that is only a tag, a heading of notes, or a count of what gave way.
+var frameLine = regexp.MustCompile(`^(?:</?[a-z-]+>|## Messages #.*|\(\d+ more .*\))\n?$`)
+
 // Content returns what a summary of a checkpoint, or of a piece of one, can be judged
 // against. That lacks the sentences which every checkpoint has. And its own summary
 // comes first, since to draw on that alone is right, and no sign of carrying on.
@@ -162,7 +168,7 @@ func Content(text string) string {
 	for line := range strings.Lines(summary + "\n" + pins) {
 		_, header := history.CheckpointID(line)
 		ours := func(sentence string) bool { return strings.Contains(line, sentence) }
-		if !header && !slices.ContainsFunc([]string{carryOn, wayBackOpening, wordsNote, RecordPreface}, ours) {
+		if !header && !frameLine.MatchString(line) && !slices.ContainsFunc([]string{carryOn, wayBackOpening, wordsNote, RecordPreface, NotesPreface}, ours) {
 			content.WriteString(line)
 		}
 	}

@@ -188,5 +188,8 @@ func FactsIn(req txn.Request, share float64) (facts []string) {
 func Opening(req txn.Request) string {
 	words := strings.Fields(strings.Join(req.Summaries, " ") + readable(req.Messages, false))
 	words = slices.Concat(words[:min(len(words), 6)], words[len(words)/4:][:min(len(words)/2, 6)])
+	for i, word := range words { // a line of Chinese is one word
+		words[i] = fmt.Sprintf("%.12s", word)
+	}
 	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return strings.ContainsAny(word, `<[#"`) }), " ")
 }

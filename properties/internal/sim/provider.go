@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -192,7 +193,12 @@ const (
 // cite returns what shows that a reply was written from its request: some of the
 // facts, from the first to the last, and how its texts begin.
 func cite(facts []string, req txn.Request) (text string) {
-	cited := min(len(facts), max(4, len(facts)/6))
+	seen := map[string]bool{}
+	facts = slices.DeleteFunc(slices.Clone(facts), func(fact string) bool {
+		defer func() { seen[fact] = true }()
+		return seen[fact]
+	})
+	cited := min(len(facts), max(6, len(facts)/6))
 	for i := range cited {
 		text += " " + facts[i*(len(facts)-1)/max(1, cited-1)]
 	}

@@ -76,7 +76,7 @@ func (p *Planner) join(s span, parts []Summary) *Summary {
 	whole := Summary{Range: s.whole(), Text: parts[0].Text, Unread: parts[0].Unread}
 	if len(parts) > 1 {
 		var text strings.Builder
-		text.WriteString("Notes on each part of the conversation, in order. Where they disagree, the later is right.")
+		text.WriteString(checkpoint.NotesPreface)
 		whole.Unread = marker.Unread{}
 		for _, part := range parts {
 			first, last := s.numbers(part.Range)
