@@ -101,8 +101,8 @@ func (p *process) answer(e *effect, kind string) {
 	default:
 		e.call.reply, err = p.reply(e.call.request, kind)
 	}
-	if p.provider.verbose && fsm.Overflowed(diag.CodeOf(err)) {
-		p.model.Forget() // a long summary may not fit the calls that are left
+	if (p.provider.verbose || len(e.call.request.Messages) == 0) && fsm.Overflowed(diag.CodeOf(err)) {
+		p.model.Forget() // a summary may not fit the calls that are left, if it is long or was all that this one held
 	}
 	p.resolve(e, err)
 }
