@@ -135,6 +135,9 @@ func (in *reader) run(x toolcall.Exchange, e entry) *entry {
 		}
 	}
 	e.kind, e.head = ran, in.dir.Text(strings.TrimSpace(ends(x.Action.Command)))
+	if e.status == "" { // the lines of a failure may be alike, and each matter
+		e.body = withoutListing(e.body, e.bodyNumber)
+	}
 	if elsewhere := in.dir.Path(x.Action.Dir); elsewhere != "" && elsewhere != string(in.dir) {
 		e.head = "cd " + elsewhere + " && " + e.head
 	}

@@ -175,3 +175,19 @@ func TestBackgroundWorkHasTheOutcomeThatItReallyHad(t *testing.T) {
 		}
 	}
 }
+
+func TestAListingKeepsOnlyItsEndsAndWhatStandsOut(t *testing.T) {
+	var log, review strings.Builder
+	for i := range 200 {
+		fmt.Fprintf(&log, "02:00:%02d INFO page=%d took=%dms\n", i%60, i, 40+i)
+		review.WriteString("Point" + strings.Repeat(" more", i%7) + fmt.Sprintf(" %d.\n", i))
+		if i == 90 {
+			log.WriteString("02:01:30 WARN slow query: Seq Scan\n")
+		}
+	}
+	got := summarize(t, txn.Request{AimTokens: 20_000, Messages: numbered(
+		exchange("bash", `{"command":"./export"}`, log.String()), exchange("bash", `{"command":"gh pr view"}`, review.String()))})
+	if !strings.Contains(got, "Seq Scan") || !strings.Contains(got, "page=199 ") || strings.Count(got, "INFO") > 25 || strings.Count(got, "Point") != 200 {
+		t.Error(got)
+	}
+}
