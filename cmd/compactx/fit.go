@@ -21,6 +21,7 @@ import (
 // A fitReport is what fit prints.
 type fitReport struct {
 	compactReport `json:",inline"`
+	Source        string         `json:"source,omitzero"` // from which recall finds what was replaced
 	Window        int            `json:"window"`
 	Unseen        int            `json:"unseen,omitzero"`
 	History       jsontext.Value `json:"history,omitzero"`
@@ -63,7 +64,7 @@ func (a *app) fit(ctx context.Context, f *engineFlags, above float64) (report fi
 	if err != nil {
 		return report, err
 	}
-	src := new(piped)
+	src := &piped{keepDir: a.keepDir()}
 	if err := src.read(a.stdin); err != nil {
 		return report, err
 	}
@@ -94,6 +95,9 @@ func (a *app) fit(ctx context.Context, f *engineFlags, above float64) (report fi
 	}
 	report.Result, report.Window, report.Unseen = request.Compaction, request.Window, request.Unseen
 	report.TokensBefore, report.TokensAfter = cmp.Or(report.TokensBefore, request.Tokens), request.Tokens
+	if report.Committed() {
+		report.Source = src.ID()
+	}
 	report.Provider, report.Model = summarizer.Route().Provider, summarizer.Route().Model
 	if report.History, err = src.content(ctx); err == nil && request.Failure != nil {
 		err = request.Failure
@@ -101,16 +105,16 @@ func (a *app) fit(ctx context.Context, f *engineFlags, above float64) (report fi
 	return report, err
 }
 
-// A piped source is a stream that reads as its result once it has been compacted. No
-// original is kept, as the messages are the host's to keep.
+// A piped source is a stream that reads as its result once it has been compacted.
 type piped struct {
 	*file.Source
 	id      string
+	keepDir string
 	written bytes.Buffer
 }
 
 func (p *piped) read(r io.Reader) (err error) {
-	if p.Source, err = file.Open(file.Standard, file.Options{Stdin: r, Output: file.Standard, Stdout: &p.written}); err == nil {
+	if p.Source, err = file.Open(file.Standard, file.Options{Stdin: r, Output: file.Standard, Stdout: &p.written, KeepDir: p.keepDir}); err == nil {
 		p.id = cmp.Or(p.id, p.Source.ID())
 	}
 	return err

@@ -19,6 +19,7 @@ import (
 
 type fitted struct {
 	State   fsm.State      `json:"state"`
+	Source  string         `json:"source"`
 	Code    diag.Code      `json:"code"`
 	Before  int            `json:"tokens_before"`
 	After   int            `json:"tokens_after"`
@@ -54,6 +55,7 @@ func TestFitCompactsOnlyAboveItsShare(t *testing.T) {
 	if err := mockprovider.Accept(mockprovider.OpenAI, out.History, below.Before*3/4); err != nil || out.State != fsm.Committed {
 		t.Fatalf("just above it: %s, %v", out.State, err)
 	}
+	s.expect(0, []string{"recall", out.Source, "212 rows written twice"}, "checksum mismatch")
 	if again := s.fit(0, string(out.History), "--target-window", window, "--above", "0.45"); again.State != nothingToDo || again.After != out.After {
 		t.Errorf("its own result: %s, at %d tokens and not %d", again.State, again.After, out.After)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -61,7 +62,7 @@ func (r compactReport) print(w io.Writer) error {
 	}
 	t.row(verb + " " + r.ID)
 	t.row("  tokens", fmt.Sprintf("%s -> %s (%s replaced)", number(r.TokensBefore), number(r.TokensAfter), count(r.ReplacedMessages, "message")))
-	summarizer := r.Provider + " " + r.Model
+	summarizer := strings.TrimSpace(r.Provider + " " + r.Model)
 	if r.Provider == extractive.Name {
 		summarizer = "extractive (quoted by rule, with no model)"
 	}
