@@ -185,6 +185,9 @@ func (p gatedArchive) Replaced(ctx context.Context, visit func(history.Message))
 			return p.archive.Replaced(ctx, func(m history.Message) { replaced = append(replaced, m) })
 		})
 	}})
+	if err != nil {
+		p.model.Forget() // the messages may now be numbered otherwise, and a summary cites them by number
+	}
 	for _, m := range replaced {
 		visit(m)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
@@ -13,6 +14,9 @@ import (
 )
 
 var advisedCalls = regexp.MustCompile(term.CallBudgetOf + ` (\d+)`)
+
+// again is a flag that changes nothing, for a hint that asks only for another run.
+const again = "-single=0"
 
 // heal stops the faults and checks progress: every transaction closes, and a
 // user who follows the hints gets the history compacted.
@@ -62,6 +66,8 @@ func (w *world) remedy(failure *diag.Error, args []string) string {
 		return "-fold=false"
 	case code == diag.CallLimit && honest && !advised && advice != nil:
 		return "-calls=" + advice[1]
+	case code == diag.CallLimit && strings.HasPrefix(failure.Hint, "Run again:") && args[len(args)-1] != again:
+		return again
 	case code == diag.InvalidOption && s.fold && advised: // the hint asked for tree as well
 		return "-fold=false"
 	case !honest && s.MaxCalls < 1024:

@@ -164,7 +164,7 @@ func (p *process) reply(req txn.Request, kind string) (txn.Reply, error) {
 		p.model.Forget()
 	}
 	cited := cite(facts, req)
-	if v.clips && kind != "dropped" && kind != "capped" && !p.run.Route.Promptless {
+	if v.clips && kind != "dropped" && kind != "capped" && !p.run.Route.Promptless && !skipsStart(req) {
 		if share := clipTokens / float64(max(1, bytes/4)); share < 1 {
 			facts = model.FactsIn(req, share)
 			cited, spoiled = " "+strings.Join(facts, " "), spoiled || share < 0.42 && len(facts) > 2*manyFacts && p.Summarizer == nil // less would not show
@@ -189,6 +189,15 @@ const (
 	// clipTokens is how much of the end of a request a server that clips reads.
 	clipTokens = 1300
 )
+
+// skipsStart reports whether a server would read a request only from its own summary on.
+func skipsStart(req txn.Request) bool {
+	if req.Replay == nil {
+		return false
+	}
+	ignored, _ := req.Replay.Superseded()
+	return ignored > 0
+}
 
 // cite returns what shows that a reply was written from its request: some of the
 // facts, from the first to the last, and how its texts begin.
