@@ -70,6 +70,7 @@ func expectSameCalls(b box, shown, messages jsontree.Value) {
 
 // A log of an earlier release gets copies of its tail, and not a list of it.
 func TestClaudeSendsNoSignedThinkingAfterACheckpoint(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	for _, release := range []string{"2.1.358", "2.0.0"} {
 		t.Run(release, func(t *testing.T) {

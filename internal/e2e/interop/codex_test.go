@@ -74,6 +74,7 @@ func (b box) codexCall(thread, method, params string) {
 }
 
 func TestCodexResumesARevertAndItsForkOnceCompacted(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	b := newBox(t)
 	b.drive("codex", nil, "-", "grow:4")
@@ -106,6 +107,7 @@ func TestCodexResumesARevertAndItsForkOnceCompacted(t *testing.T) {
 }
 
 func TestCodexsEncryptedSummaryIsMadeAgainFromRawItems(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	b := newBox(t)
 	remote := []string{"XARGS=-c model_providers.mock.name=OpenAI"}
@@ -130,6 +132,7 @@ func TestCodexsEncryptedSummaryIsMadeAgainFromRawItems(t *testing.T) {
 }
 
 func TestCodexPrefersAnUnpackedRolloutToItsCompressedTwin(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	b := newBox(t)
 	b.drive("codex", nil, "-", "grow:3")

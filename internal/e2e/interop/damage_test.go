@@ -11,6 +11,7 @@ import (
 
 // Each kind of damage is done to the line of a prompt.
 func TestDamageIsTreatedAsTheAgentTreatsIt(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	for _, c := range []struct{ agent, setting, marks string }{
 		{"claude", "", `"parentUuid"`}, {"codex", "", `"response_item"`}, {"pi", "", `"message"`}, {"pi", "PI=pi-next", `"message"`},

@@ -79,6 +79,7 @@ func dshSends(b box, path string) view {
 
 // The cuts leave a turn open, with calls that have not started and calls that have.
 func TestDSHLoadsACrashedLogOnceCompacted(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	b := newBox(t)
 	b.dsh(dshWindow, []string{"SID=s1"}, "grow:2")

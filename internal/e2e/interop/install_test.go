@@ -19,6 +19,7 @@ const rule = "Never touch billing/, and say “plum” when a <test> fails."
 func overflowed(r request) bool { return r.overflowed }
 
 func TestInstalledCompactAndOverflowGiveOurCheckpoint(t *testing.T) {
+	t.Parallel()
 	eachPlugged(t, func(b *bench) {
 		b.compactx("install", b.name)
 		requests := b.take(rule, b.turnsFor(70_000), "/compact", "PROBE")
@@ -57,6 +58,7 @@ func TestInstalledCompactAndOverflowGiveOurCheckpoint(t *testing.T) {
 }
 
 func TestInstalledRuleAndResultsOutlastTenCompactions(t *testing.T) {
+	t.Parallel()
 	eachPlugged(t, func(b *bench) {
 		b.compactx("install", b.name)
 		b.believed, b.enforced = 56_000, 56_000
@@ -93,6 +95,7 @@ func (b *bench) expectRecalled(words string) {
 }
 
 func TestInstalledSessionOfTenWindowsResumes(t *testing.T) {
+	t.Parallel()
 	eachPlugged(t, func(b *bench) {
 		const window = 56_000
 		b.believed = 100 * window
@@ -106,6 +109,7 @@ func TestInstalledSessionOfTenWindowsResumes(t *testing.T) {
 }
 
 func TestInstalledModelReadsEveryFact(t *testing.T) {
+	t.Parallel()
 	eachPlugged(t, func(b *bench) {
 		if b.model == "" {
 			b.Skip("this release lets no extension call a model without holding its key")
@@ -141,6 +145,7 @@ func TestInstalledModelReadsEveryFact(t *testing.T) {
 }
 
 func TestAgentCompactsByItselfWhenCompactxIsGone(t *testing.T) {
+	t.Parallel()
 	eachPlugged(t, func(b *bench) {
 		gone := b.write("compactx", b.read(filepath.Join(binaries, "compactx")))
 		b.check(os.Chmod(gone, 0o700))
@@ -154,6 +159,7 @@ func TestAgentCompactsByItselfWhenCompactxIsGone(t *testing.T) {
 
 // Each subagent reads more than its window has room for.
 func TestInstalledSubagentGetsOurCheckpoint(t *testing.T) {
+	t.Parallel()
 	eachPlugged(t, func(b *bench) {
 		b.compactx("install", b.name)
 		long := bytes.Repeat([]byte("a line of a long log, with nothing special in it\n"), 1000)
@@ -196,6 +202,7 @@ func (b *bench) trustHooks() {
 }
 
 func TestCodexGetsTheUsersWordsBack(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	b := newBench(t, plugged{name: "codex", protocol: mockprovider.Responses, recall: "mcp__compactx recall", perTurn: 10_000})
 	b.compactx("install", "codex")

@@ -42,6 +42,7 @@ func init() {
 }
 
 func TestPiSendsNoSignedThinkingAfterACheckpoint(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	b := newBox(t)
 	drive := func(session, step string) []byte {

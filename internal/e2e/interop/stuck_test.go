@@ -43,6 +43,7 @@ func (b box) refuse(agent, session string, prompts ...string) []request {
 // The agents' own mock refuses for no reason, so its words are then replaced with
 // those of a provider that has looked at the request.
 func TestRepeatedRefusalsAreCured(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	const (
 		prompt = `"message":\{"role":"user","content":"PROBE first"\}`
@@ -98,6 +99,7 @@ func TestRepeatedRefusalsAreCured(t *testing.T) {
 }
 
 func TestClaudeGoesOnLeavingOutARefusedImage(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	for _, release := range []string{"2.1.358", "2.0.0"} {
 		t.Run(release, func(t *testing.T) {
@@ -120,6 +122,7 @@ func TestClaudeGoesOnLeavingOutARefusedImage(t *testing.T) {
 }
 
 func TestClaudeStillDeclaresAToolThatASearchLoaded(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	b, search := newBox(t), []string{"ENABLE_TOOL_SEARCH=true"}
 	declared := func(r request) bool { return bytes.Contains(r.body.Get("tools").Raw(), []byte(`"name":"WebFetch"`)) }
@@ -137,6 +140,7 @@ func TestClaudeStillDeclaresAToolThatASearchLoaded(t *testing.T) {
 }
 
 func TestCodexSendsItsToolsAndInstructionsFirstAndOnce(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	b := newBox(t)
 	b.settings = []string{"CODEX_MODEL=gpt-6.2-sol"}

@@ -65,7 +65,10 @@ type view struct {
 
 func eachAgent(t *testing.T, test func(*testing.T, agent)) {
 	for _, a := range agents {
-		t.Run(a.name, func(t *testing.T) { test(t, a) })
+		t.Run(a.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, a)
+		})
 	}
 }
 
@@ -76,6 +79,7 @@ func facts(text []byte) []string {
 }
 
 func TestASessionOfThreeWindowsIsRescued(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	rescue := func(t *testing.T, a agent, settings ...string) {
 		b := newBox(t)
@@ -211,6 +215,7 @@ func compactTwice(b box, path string, after func()) (commits int) {
 }
 
 func TestShowAgreesWithTheAgentOnRealSessions(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	eachRealSession(t, func(b box, a agent, path string) {
 		agree := func() { expectSent(b.T, b.compactx("show", path), a.sends(b, path)) }
@@ -220,6 +225,7 @@ func TestShowAgreesWithTheAgentOnRealSessions(t *testing.T) {
 }
 
 func TestRealSessionsCompactTwiceAndComeBack(t *testing.T) {
+	t.Parallel()
 	const enough = 10_000 // bytes of text
 	eachRealSession(t, func(b box, _ agent, path string) {
 		original, size := b.read(path), len(allText(b.compactx("show", path).Get("messages")))

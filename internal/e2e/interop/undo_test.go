@@ -12,6 +12,7 @@ import (
 
 // Each agent is resumed after each of two compactions, and again after each is undone.
 func TestUndoAfterTheAgentHasResumed(t *testing.T) {
+	t.Parallel()
 	logtest.Outside(t, "COMPACTX_TEST_RIGS")
 	shared := func(name string, settings ...string) func(box, session, ...string) []request {
 		return func(b box, s session, steps ...string) []request {
