@@ -95,3 +95,19 @@ func TestCountingCharactersIsNotDroppingInput(t *testing.T) {
 	w.model.script = enforcing(func(text string) int { return mockprovider.O200k(text) * 2 / 3 }, new(int))
 	w.fail(diag.InputDropped, fold)
 }
+
+func TestLowCountWithAReplyThatReachesPastItIsNotDroppingInput(t *testing.T) {
+	var hashes strings.Builder // far more tokens than their bytes suggest
+	for i := range 800 {
+		hashes.WriteString(history.Sum(strconv.Itoa(i)).String()[:24] + "\n")
+	}
+	w := newWorld(t, 32_000, say(history.Assistant, hashes.String()))
+	w.model.script = func(_ context.Context, _ int, req txn.Request) (txn.Reply, error) {
+		lines, reply := strings.Fields(hashes.String()), ""
+		for i := len(lines) / 6; i < len(lines); i += 6 { // it says nothing of the first sixth
+			reply += lines[i] + " "
+		}
+		return counted(reply, len(sent(req))/3), nil
+	}
+	w.commit(fold)
+}

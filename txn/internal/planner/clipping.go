@@ -99,7 +99,9 @@ func (c *clipping) shows(sent Rendered, counted int, reading Reading) bool {
 	case resized || counted%1024 == 0 || counted%1000 == 0:
 		return short(counted, 1, max(now, earlier))
 	}
-	return short(counted, suspectShare, now) && reading.reach.Confined && reading.reach.Share <= suspectShare
+	// A reply that reaches further than so few tokens could hold shows that it is the count which is short.
+	mostRead := min(suspectShare, float64(counted)/(droppedShare*float64(now)))
+	return short(counted, suspectShare, now) && reading.reach.Confined && reading.reach.Share <= mostRead
 }
 
 // short reports whether a count is below a share of what was expected.
