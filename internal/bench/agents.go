@@ -38,6 +38,7 @@ type stopwatch struct {
 
 	mu    sync.Mutex
 	start time.Time
+	calls int
 }
 
 func (s *stopwatch) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -45,12 +46,15 @@ func (s *stopwatch) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	has := func(text string) bool { return bytes.Contains(body, []byte(text)) }
 	s.mu.Lock()
-	start := s.start
+	start, calls := s.start, s.calls
+	if !start.IsZero() && r.Method == http.MethodPost {
+		s.calls++
+	}
 	s.mu.Unlock()
 	switch {
 	case start.IsZero() || r.Method != http.MethodPost:
 	case has(promptAfter):
-		_ = os.WriteFile(s.file, fmt.Appendf(nil, "%.2f s", time.Since(start).Seconds()), 0o600) // or it is found missing
+		_ = os.WriteFile(s.file, fmt.Appendf(nil, "%.2f s, calls: %d", time.Since(start).Seconds(), calls), 0o600) // or it is found missing
 	case has("Use at most "):
 		s.notes.ServeHTTP(w, r)
 		return
