@@ -19,6 +19,7 @@ type log struct {
 	version  string // of the release that wrote the last record
 	subagent bool
 	end      jsonl.End
+	titles   [len(titleTypes)]int // the line that last gives each, or 0
 
 	tree    *tree
 	chain   []*record // that is resumed, with its strays
@@ -52,6 +53,9 @@ func (agent) Read(ctx context.Context, f agentlog.File) (agentlog.Log, error) {
 		case line.Get("type").Is("last-prompt") && (leaf.IsString() || explicit):
 			chosen = choice{line.Number, leaf.Text(), explicit}
 		case r.id == "":
+			if i := slices.IndexFunc(titleTypes[:], line.Get("type").Is); i >= 0 {
+				l.titles[i] = line.Number
+			}
 		case r.sidechain:
 			side.add(line, r)
 		default:

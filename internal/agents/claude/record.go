@@ -89,8 +89,9 @@ type summaryRecord struct {
 // list will not do, copies of those records follow the summary.
 func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement, now time.Time) (agentlog.Edit, error) {
 	tail := l.withFailures(slices.Concat(l.shown[r.Count:]...))
+	titles := slices.DeleteFunc(slices.Clone(l.titles[:]), func(line int) bool { return line == 0 })
 	values := map[int]jsontree.Value{}
-	err := jsonl.Pick(ctx, f.Reader(), append(lines(tail), l.leaf.line), func(line jsonl.Line) jsontree.Value {
+	err := jsonl.Pick(ctx, f.Reader(), slices.Concat(lines(tail), titles, []int{l.leaf.line}), func(line jsonl.Line) jsontree.Value {
 		return jsonl.Detach(line.Value)
 	}, func(line jsonl.Line, v jsontree.Value) error {
 		values[line.Number] = v
@@ -130,6 +131,10 @@ func (l *log) Record(ctx context.Context, f agentlog.File, r history.Replacement
 		}
 		list.Anchor, list.All = s.ID, list.IDs
 		segment.Head, segment.Anchor, segment.Tail = tail[0].id, s.ID, tail[len(tail)-1].id
+	}
+	// Claude Code looks for a session's name only in the 64 KB at each end of its log.
+	for _, line := range titles {
+		records = append(records, jsontext.Value(values[line].Raw()))
 	}
 	added, err := jsonl.Encode(records...)
 	return agentlog.Edit{Keep: l.end.Size, Add: l.end.Next(added)}, err

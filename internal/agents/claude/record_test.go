@@ -76,6 +76,15 @@ func TestCopiesHaveNoUsageNoSignatureAndTheLatestTimes(t *testing.T) {
 	}
 }
 
+func TestTheSessionsNamesStayAtTheEndOfTheLog(t *testing.T) {
+	const guessed, given = `{"type":"ai-title","aiTitle":"Guessed"}`, `{"type":"custom-title","customTitle":"Given"}`
+	names := `{"type":"custom-title","customTitle":"Old"}` + "\n" + given + "\n" + guessed + "\n"
+	records := appended(t, append(parallel(), names...), 2)
+	if len(records) != 4 || string(records[2].Raw()) != guessed || string(records[3].Raw()) != given {
+		t.Errorf("%d records, of which the last is %s", len(records), records[len(records)-1].Raw())
+	}
+}
+
 func TestReplacedHasEachMessageOnce(t *testing.T) {
 	data := parallel(user("dead<a2"), user("u3<a2"), answer("a3<u3"))
 	if got := logtest.Replaced(t, Agent, data); got != nil {

@@ -5,6 +5,9 @@ import (
 	"github.com/compactx/compactx/internal/jsontree"
 )
 
+// titleTypes are those of the records that name a session.
+var titleTypes = [...]string{"ai-title", "custom-title"}
+
 func (agent) TitleMark() string { return `-title"` }
 
 func (agent) Title(r jsontree.Value) string {
