@@ -112,8 +112,8 @@ func TestCompactRecallAndUndo(t *testing.T) {
 		t.Fatal("a preview changed the file")
 	}
 
-	done := s.compact(0, s.sample, "--context-window", "32000", "--in-place")
-	if err := mockprovider.Accept(mockprovider.OpenAI, []byte(s.read(s.sample)), 32_000); err != nil || done.State != fsm.Committed || *done.Calls != 0 {
+	done := s.compact(0, s.sample, "--context-window", "32000", "--in-place") // it reuses the preview's segments
+	if err := mockprovider.Accept(mockprovider.OpenAI, []byte(s.read(s.sample)), 32_000); err != nil || done.State != fsm.Committed || *done.Calls != 1 {
 		t.Errorf("%+v, and the provider says %v", done, err)
 	}
 	if again := s.compact(0, s.sample, "--context-window", "32000", "--in-place"); again.State != nothingToDo {
@@ -245,7 +245,7 @@ func TestPurgeKeepsTheAuditTrail(t *testing.T) {
 	s.compact(0, s.sample, "--target-window", "32000", "--in-place")
 	s.expect(2, []string{"purge"}, "invalid-option")
 	s.expect(0, []string{"purge", "--older-than", "1d"}, "0 summaries and 0 kept")
-	s.expect(0, []string{"purge", "--source", s.sample}, "3 summaries and 1 kept original")
+	s.expect(0, []string{"purge", "--source", s.sample}, "4 summaries and 1 kept original")
 	if strings.Contains(s.read(s.env["COMPACTX_STORE"]), "billing") {
 		t.Error("the store still holds history text")
 	}
