@@ -128,6 +128,7 @@ func TestBadInputIsNamedAndPlaced(t *testing.T) {
 		{`{"role":"user","parts":["SECRET"]}`, diag.FormatUnknown, "Gemini"},
 		{`{"role":"user","text":"SECRET"}`, diag.InputMalformed, "no content"},
 		{`{"messages":[` + user + `,` + "\n" + `{"role":"user","content":[{"text":"SECRET"}]}]}`, diag.FormatUnknown, "line 2, column 1: a message is in the shape of Bedrock"},
+		{`{"role":"assistant","content":[` + signed + `,{"text":"SECRET"}]}`, diag.FormatUnknown, "Bedrock"},
 		{`{"role":"user","content":[{"SECRET":1}]}`, diag.FormatUnknown, "no type"},
 		{`{"role":"user","content":[{"type":"SECRET","text":"a"}]}`, diag.FormatUnknown, "no type"},
 		{`{"role":"assistant","content":[{"type":"SECRET","id":"1","name":"f","arguments":{}}]}`, diag.FormatUnknown, "no type"},

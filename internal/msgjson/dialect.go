@@ -34,10 +34,10 @@ func Claims(f Format, message jsontree.Value) bool {
 func checkDialect(f Format, message jsontree.Value) error {
 	for _, d := range dialects {
 		switch {
-		case d.format == f.Name() || !d.marks(message) || Claims(f, message):
+		case d.format == f.Name() || !d.marks(message):
 		case d.format == "":
 			return misread("a message is in the shape of %s", d.title)
-		default:
+		case !Claims(f, message):
 			return misread("a message is in the shape of %s, and the format is %s", d.title, f.Name())
 		}
 	}
