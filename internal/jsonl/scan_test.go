@@ -115,12 +115,15 @@ func FuzzScan(f *testing.F) {
 			})
 			return records, end, err
 		}
-		whole, _, err := scan(text)
+		whole, end, err := scan(text)
 		if err != nil {
 			if diag.CodeOf(err).Class() != diag.ClassInput {
 				t.Fatalf("an error of no input class: %v", err)
 			}
 			return
+		}
+		if len(end.Damaged) > 0 && text != log {
+			return // the start of a damaged line may be a record
 		}
 		torn := text[:cut%uint(len(text)+1)]
 		last := strings.TrimPrefix(torn[strings.LastIndexByte(torn, '\n')+1:], "\ufeff")
