@@ -16,6 +16,7 @@ import (
 // A batch is a text and what its lines decode to. Its memory is reused.
 type batch[T any] struct {
 	text
+	arena   jsontree.Arena
 	results []result[T]
 	decoded chan struct{}
 }
@@ -30,6 +31,7 @@ type result[T any] struct {
 func (b *batch[T]) decode(with reader[T]) {
 	defer close(b.decoded)
 	b.results = b.results[:0]
+	b.arena.Reset(len(b.bytes))
 	number, offset := b.number, b.offset
 	for raw := range bytes.Lines(b.bytes) {
 		if with.wanted(number) {
@@ -48,9 +50,9 @@ func (b *batch[T]) decodeLine(line Line, raw []byte, with reader[T]) {
 	case len(record) == 0:
 		return
 	default:
-		r.line.Value, r.err = parse(record)
+		r.line.Value, r.err = parse(&b.arena, record)
 		if r.err != nil && with.lenient {
-			r.takeFirst(record)
+			r.takeFirst(&b.arena, record)
 		}
 	}
 	if r.err == nil {
@@ -61,12 +63,12 @@ func (b *batch[T]) decodeLine(line Line, raw []byte, with reader[T]) {
 
 // takeFirst takes the record that a bad line starts with, if there is one. Two
 // writers, or a crash before a line break, leave two on a line.
-func (r *result[T]) takeFirst(line []byte) {
+func (r *result[T]) takeFirst(arena *jsontree.Arena, line []byte) {
 	first, err := jsontext.NewDecoder(bytes.NewBuffer(line), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)).ReadValue()
 	if err != nil {
 		return
 	}
-	if v, err := parse(line[:len(first)]); err == nil {
+	if v, err := parse(arena, line[:len(first)]); err == nil {
 		r.line.Value, r.line.Joined, r.err = v, true, nil
 	}
 }
@@ -87,8 +89,8 @@ func fewValues(values, _ int) error {
 	return nil
 }
 
-func parse(record []byte) (jsontree.Value, error) {
-	v, err := jsontree.ParseWithin(record, fewValues)
+func parse(arena *jsontree.Arena, record []byte) (jsontree.Value, error) {
+	v, err := arena.ParseWithin(record, fewValues)
 	if err == nil && !v.IsObject() {
 		err = diag.New(diag.InputMalformed, "line 1: this is not a JSON object")
 	}

@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/compactx/compactx/diag"
+	"github.com/compactx/compactx/internal/jsontree"
 )
 
 func TestHoldStopsAtTheLimits(t *testing.T) {
 	line := `{"a":[` + strings.Repeat("0,", 200_000) + `"` + strings.Repeat("x", 4<<20) + `"]}` + "\n"
-	v, _ := parse([]byte(line))
+	v, _ := parse(new(jsontree.Arena), []byte(line))
 	fitting := int(MaxHeldBytes / Line{Value: v}.Weight())
 	for count, want := range map[int]diag.Code{fitting: "", fitting + 1: diag.InputOversize, MaxHeldMessages + 1: diag.InputOversize} {
 		numbers, lines := make([]int, count), make([]io.Reader, fitting+1)

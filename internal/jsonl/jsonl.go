@@ -34,7 +34,7 @@ func Backward(text []byte) func(yield func(jsontree.Value) bool) {
 	return func(yield func(jsontree.Value) bool) {
 		for len(text) > 0 {
 			start := bytes.LastIndexByte(text[:len(text)-1], '\n') + 1
-			if record, err := parse(Trim(text[start:])); err == nil && !yield(record) {
+			if record, err := parse(new(jsontree.Arena), Trim(text[start:])); err == nil && !yield(record) {
 				return
 			}
 			text = text[:start]

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"sync"
 	"unicode/utf8"
 
@@ -57,7 +58,26 @@ type Allowance func(values, bytes int) error
 
 // ParseWithin is [Parse] for a caller that accounts for memory. allow may be nil.
 func ParseWithin(data []byte, allow Allowance) (Value, error) {
-	values, err := parse(data, allow, 2)
+	return new(Arena).ParseWithin(data, allow)
+}
+
+// An Arena lends its memory to the values of many small texts, and takes it all back
+// at once. The zero value is ready to use.
+type Arena struct {
+	block, free []node // both are empty, and their capacity is the memory
+}
+
+// Reset ends the life of every value that a has parsed, and makes room for about
+// so many bytes of text.
+func (a *Arena) Reset(textBytes int) {
+	const usualBytesPerNode, mostNodes = 16, 1 << 16
+	a.block = slices.Grow(a.block, min(textBytes/usualBytesPerNode, mostNodes))
+	a.free = a.block
+}
+
+// ParseWithin is like the function of that name.
+func (a *Arena) ParseWithin(data []byte, allow Allowance) (Value, error) {
+	values, err := a.parse(data, allow, 2)
 	switch {
 	case err != nil:
 		return Value{}, err
@@ -70,24 +90,25 @@ func ParseWithin(data []byte, allow Allowance) (Value, error) {
 }
 
 // ParseAll reads a sequence of JSON values, such as JSON Lines.
-func ParseAll(data []byte) ([]Value, error) { return parse(data, nil, math.MaxInt) }
+func ParseAll(data []byte) ([]Value, error) { return new(Arena).parse(data, nil, math.MaxInt) }
 
 // parse stops early, at the first token of the value that makes mostRoots of them.
-func parse(data []byte, allow Allowance, mostRoots int) ([]Value, error) {
+func (a *Arena) parse(data []byte, allow Allowance, mostRoots int) ([]Value, error) {
 	if len(data) > MaxBytes {
 		return nil, diag.New(diag.InputOversize, "%d bytes, and the limit is %d", len(data), MaxBytes)
 	}
 	d := decoders.Get().(*jsontext.Decoder)
 	// A decoder reads a bytes.Buffer in place.
 	d.Reset(bytes.NewBuffer(data), lenient)
+	t := &tree{data: data, nodes: slices.Grow(a.free, 32)}
 	defer func() {
+		a.free = t.nodes[len(t.nodes):]
 		d.Reset(new(bytes.Buffer))
 		decoders.Put(d)
 	}()
 
-	t := &tree{data: data, nodes: make([]node, 0, 32)}
 	var roots []Value
-	var open []int // the objects and arrays that have not ended
+	open := make([]int, 0, 16) // the objects and arrays that have not ended
 	for end := 0; ; {
 		start := end
 		for start < len(data) && separates[data[start]] {

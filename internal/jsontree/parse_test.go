@@ -86,3 +86,20 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestValuesOfAnArenaLiveSideBySide(t *testing.T) {
+	var arena Arena
+	for range 2 {
+		arena.Reset(1000) // which the longer texts outgrow
+		var values []Value
+		for i := range 100 {
+			v, _ := arena.ParseWithin([]byte(`{"a":[`+strings.Repeat(`"x",`, i)+`{}]}`), nil)
+			values = append(values, v)
+		}
+		for _, v := range values {
+			if !slices.Equal(walk(t, v), tokens(v.Raw())) || v.Count() < 4 {
+				t.Fatalf("%s reads as %v", v.Raw(), walk(t, v))
+			}
+		}
+	}
+}

@@ -112,6 +112,9 @@ func (v Value) Is(text string) bool {
 	if len(inner) < len(text) || len(inner) > 6*len(text) {
 		return false
 	}
+	if text != "" && inner[0] != text[0] && inner[0] != '\\' {
+		return false // as most names are, when an object is searched
+	}
 	if bytes.IndexByte(inner, '\\') < 0 {
 		return string(inner) == text
 	}

@@ -66,6 +66,11 @@ type content struct {
 
 // load parses f, unless its bytes are those of known.
 func load(ctx context.Context, f agentlog.File, known *content) (*content, error) {
+	if known != nil && known.stamp.Size == f.Size {
+		if same, err := known.stamp.starts(f.Data); same || err != nil {
+			return known, err
+		}
+	}
 	opening, err := agentlog.ReadOpening(f.Reader())
 	if err != nil {
 		return nil, err
@@ -80,9 +85,6 @@ func load(ctx context.Context, f agentlog.File, known *content) (*content, error
 	c := new(content)
 	if c.stamp, err = stampOf(f.Reader()); err != nil {
 		return nil, err
-	}
-	if known != nil && known.stamp == c.stamp {
-		return known, nil
 	}
 	if agent != nil {
 		if c.log, err = agent.Read(ctx, f); err != nil {

@@ -86,7 +86,7 @@ func (fr framing) edit(end jsonl.End, lines []byte) agentlog.Edit {
 }
 
 func frame(lines []byte) []byte {
-	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest)) // the options are valid
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<18)) // the options are valid
 	return encoder.EncodeAll(lines, nil)
 }
 

@@ -144,7 +144,7 @@ func (l *log) apply(line jsonl.Line, c *content) error {
 	} else if line.Get("surfaceOp").Exists() && !line.Get("ignorable").IsTrue() {
 		return diag.New(diag.VersionUnsupported, "line %d: a kind of message that DSH's format %d does not have", line.Number, l.format)
 	}
-	l.route(line)
+	l.route(kind, data, line.Offset)
 	l.open.apply(kind, l.next, data)
 	l.family.apply(kind, l.next, data)
 	l.next += count
@@ -164,15 +164,14 @@ func (l *log) readHeader(line jsonl.Line) error {
 }
 
 // route follows the events that say what is sent with the messages, where, and how it fares.
-func (l *log) route(line jsonl.Line) {
-	data := line.Get("data")
-	switch h := &l.history; line.Get("type").Text() {
+func (l *log) route(kind string, data jsontree.Value, offset int64) {
+	switch h := &l.history; kind {
 	case "assistant/message":
-		l.standing.Answered(usage(data), line.Offset)
+		l.standing.Answered(usage(data), offset)
 	case "request/context":
 		h.Window = jsonl.Int(data.Get("contextWindow"))
 	case "turn/end":
-		l.standing.Failed(failure(data), line.Offset)
+		l.standing.Failed(failure(data), offset)
 	case "request/header":
 		header := data.Get("header")
 		l.standing.Uses(header.Get("config", "model").Text())
