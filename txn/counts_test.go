@@ -111,3 +111,21 @@ func TestLowCountWithAReplyThatReachesPastItIsNotDroppingInput(t *testing.T) {
 	}
 	w.commit(fold)
 }
+
+func TestRepliesAreNotTracedOnceOneHasShownThatTheServerReadsAll(t *testing.T) {
+	w := newWorld(t, 16_000, turns(0, 150, 400))
+	w.model.script = func(_ context.Context, _ int, req txn.Request) (txn.Reply, error) {
+		return txn.Reply{Text: mockprovider.Notes(sent(req), 40), Finish: marker.FinishStop}, nil
+	}
+	result := w.commit(txn.Options{Concurrency: 1})
+	markers, err := marker.Collect(t.Context(), w.journal, marker.Query{Txn: result.ID})
+	traced := 0
+	for _, m := range markers {
+		if m.Call != nil && m.Call.Reached > 0 {
+			traced++
+		}
+	}
+	if err != nil || result.Calls < 8 || traced == 0 || traced > result.Calls/2 {
+		t.Errorf("%d of %d replies were traced; %v", traced, result.Calls, err)
+	}
+}

@@ -52,6 +52,7 @@ func (c *compaction) runRound(ctx context.Context, planned planner.Round) error 
 	for _, job := range planned.Jobs {
 		r.queue = append(r.queue, task{Job: job})
 	}
+	defer c.planner.Prepare()()
 	ctx, cancel := context.WithCancel(ctx)
 	defer func() { // calls are left only after a panic
 		for cancel(); r.inFlight > 0; r.inFlight-- {

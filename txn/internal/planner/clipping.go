@@ -53,9 +53,23 @@ func (c *clipping) learn(call marker.Call) {
 	}
 }
 
-// cleared reports whether some reply has reached so much further than this that the
-// server cannot be what held it back.
-func (c *clipping) cleared(reached int) bool { return c.proven > reached*5/4 }
+func (c *clipping) cleared(reached int) bool { return clears(c.proven, reached) }
+
+// clears reports whether one reply has reached so much further than another that the
+// server cannot be what held the other back.
+func clears(proven, reached int) bool { return proven > reached*5/4 }
+
+// mayBeClipped reports whether the reach of a reply could show that its request was
+// clipped. It could not if the server had been seen to read more than it would then have read.
+func (r Rendered) mayBeClipped(usage *marker.Usage) bool {
+	switch {
+	case r.byRule || r.tokens <= 2*leastReach:
+		return false
+	case usage == nil || usage.Input == 0:
+		return !clears(r.proven, int(confinedShare*float64(r.Call.Input.Tokens)))
+	}
+	return short(usage.Input, suspectShare, r.tokens) && !short(usage.Input, droppedShare, r.proven)
+}
 
 func (c *clipping) alarming() bool {
 	return len(c.suspects) >= alarmingSuspects && !c.cleared(slices.Max(c.suspects))
@@ -88,9 +102,9 @@ func (c *clipping) shows(sent Rendered, counted int, reading Reading) bool {
 	c.expected[counted] = now
 	resized := earlier > 0 && 50*max(now-earlier, earlier-now) > now
 	switch {
-	case short(counted, suspectShare, now) && sent.countedByCharacters(counted) && !resized && counted%1000 != 0 && counted%1024 != 0:
+	case reading.byCharacters && !resized && counted%1000 != 0 && counted%1024 != 0:
 		return false
-	case short(counted, droppedShare, sent.leastCount()) && !sent.countedByCharacters(counted):
+	case short(counted, droppedShare, sent.leastCount()) && !reading.byCharacters:
 		return true
 	case counted < smallestWindow:
 		return false // small counts are alike by chance

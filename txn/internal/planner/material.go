@@ -36,15 +36,15 @@ type material struct {
 	// only the provider who encrypted it can read. It is -1 if there is none.
 	firstSealed int
 
-	meter tokens.Meter              // for text that is not in the history
-	pins  map[int]*checkpoint.Stock // by the end of the span that they were gathered from
+	meter tokens.Meter                     // for text that is not in the history
+	pins  map[int]func() *checkpoint.Stock // by the end of the span that they were gathered from
 }
 
 func measure(h history.History, told story.Story, route spec.Route) *material {
 	h.Messages = told.Visible
 	// These call the host's Format. That must happen on the caller's goroutine,
 	// as only there can a panic be turned into an error.
-	m := &material{history: h, story: told, pins: map[int]*checkpoint.Stock{}, units: h.Units(), native: h.Format != nil && h.Format.Name() == route.Format}
+	m := &material{history: h, story: told, pins: map[int]func() *checkpoint.Stock{}, units: h.Units(), native: h.Format != nil && h.Format.Name() == route.Format}
 	var hiding int
 	m.ignored, hiding = h.Superseded()
 	m.history.KeepFrom, m.state = max(h.KeepFrom, hiding), m.restated(m.count())
@@ -139,7 +139,12 @@ func (m *material) replaySize(from, to int) guard.Size {
 }
 
 // textSize returns what a text that is not in the history weighs in a request.
-func (m *material) textSize(text string) guard.Size {
-	count, bytes := m.meter.Profile(text).Between(0, len(text))
+func (m *material) textSize(text string) guard.Size { return sizeBy(&m.meter, text) }
+
+// quoteSize is textSize for quotations from the history, whose meter has little left to learn.
+func (m *material) quoteSize(text string) guard.Size { return sizeBy(new(m.measured.Meter), text) }
+
+func sizeBy(meter *tokens.Meter, text string) guard.Size {
+	count, bytes := meter.Profile(text).Between(0, len(text))
 	return guard.Size{Tokens: count, Bytes: bytes}
 }

@@ -24,8 +24,11 @@
 package planner
 
 import (
+	"sync"
+
 	"github.com/google/uuid"
 
+	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/checkpoint"
@@ -97,6 +100,15 @@ func (p *Planner) TargetWindow() int { return p.target().window() }
 
 // Span describes the span as it stands.
 func (p *Planner) Span() Span { return p.span.describe(p.target().ratio()) }
+
+// Prepare starts on the part of the checkpoint that needs no summary, and returns a
+// function that waits for that. If it panics, so does Assemble, where that can be reported.
+func (p *Planner) Prepare() (wait func()) {
+	var preparing sync.WaitGroup
+	gather := p.span.gatherer()
+	preparing.Go(func() { _ = diag.Survive(func() error { gather(); return nil }) })
+	return preparing.Wait
+}
 
 // Assemble makes the replacement from the summary of the whole span. It fails
 // if the result would be no smaller, or would not fit.

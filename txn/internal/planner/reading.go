@@ -11,10 +11,11 @@ import (
 type Reading struct {
 	Verdict judge.Verdict
 	// Reached is about how many of the provider's tokens of input it draws on. It is
-	// worked out only if the provider's own count leaves that in doubt.
+	// worked out only if the provider's count and its earlier replies leave that in doubt.
 	Reached int
 
-	reach judge.Reach
+	reach        judge.Reach
+	byCharacters bool // the provider's count is low, because it is a count of characters
 }
 
 // Read compares a reply with what was sent. It may take a pass over all of that,
@@ -25,7 +26,8 @@ func (r Rendered) Read(reply string, usage *marker.Usage) (reading Reading) {
 	}
 	c := judge.Case{Reply: reply, Material: textsOf(r.Request.Summaries, r.Request.Messages, checkpoint.Content), Instructions: r.instructions}
 	reading.Verdict = judge.Judge(c)
-	if !r.byRule && r.tokens > 2*leastReach && (usage == nil || short(usage.Input, suspectShare, r.tokens)) {
+	reading.byCharacters = usage != nil && short(usage.Input, suspectShare, r.tokens) && r.countedByCharacters(usage.Input)
+	if r.mayBeClipped(usage) {
 		c.Material = textsOf(r.Request.Summaries, r.Request.Messages, func(asSent string) string { return asSent })
 		reading.reach = judge.ReachOf(c)
 		text := float64(r.tokens) / float64(max(r.tokens, r.Call.Estimate)) // images take tokens, and show no reach

@@ -31,6 +31,7 @@ type Rendered struct {
 	// What a provider is sure to count: these texts, of about so many tokens.
 	texts  []string
 	tokens int
+	proven int // the most tokens that it had been seen to read of a request
 
 	byRule       bool
 	instructions []string // our own words in the request
@@ -49,6 +50,7 @@ func (r *Renderer) Render(job Job) Rendered {
 			Replay: r.Replays(job), Cap: job.Cap, Ceiling: r.provider.limits.Ceiling(job.Cap),
 			Unread: r.unread(job), Family: r.summaries.family, Key: r.summaries.key(job.Purpose, covered),
 		},
+		proven: r.provider.clipping.proven,
 		byRule: r.config.Route.Promptless, instructions: []string{systemPrompt, r.prompts.place(job), r.prompts.directive(job)},
 	}
 	for _, s := range job.Inputs {
@@ -81,7 +83,7 @@ func (r *Renderer) Size(job Job) guard.Size {
 		size = r.span.replaySize(job.Read.From.Message, job.Read.To.Message).Plus(r.span.head)
 	}
 	if pins := r.pins(job); pins != "" {
-		size = size.Plus(r.span.textSize(pins))
+		size = size.Plus(r.span.quoteSize(pins))
 	}
 	size = size.Plus(r.capacity.framing())
 	size.Tokens = r.provider.ratio.Theirs(size.Tokens)
@@ -158,22 +160,22 @@ func (r *Renderer) forgotten(replayed history.Range, items int) int {
 func (r *Renderer) renderTranscript(job Job, out *Rendered) guard.Size {
 	// The key depends on all of the content, so none of it can hold the closing tag.
 	tag := "record-" + out.Call.Key.String()[:12]
-	opening := r.prompts.place(job) + "The record:\n<" + tag + ">\n" + r.setting(job)
+	opening, quoted := r.prompts.place(job)+"The record:\n<"+tag+">\n", r.setting(job)
 	if out.Request.Pins != "" {
-		opening += "[[kept by rule from the whole record]]\n" + transcript.Escape(out.Request.Pins) + "\n"
+		quoted += "[[kept by rule from the whole record]]\n" + transcript.Escape(out.Request.Pins) + "\n"
 	}
 	closing := "</" + tag + ">\n" + r.prompts.directive(job)
 
 	var prompt strings.Builder
 	prompt.Grow(job.content.Bytes + r.capacity.framing().Bytes)
-	prompt.WriteString(opening)
+	prompt.WriteString(opening + quoted)
 	size := writeSummaries(&prompt, job)
 	w := transcript.NewWriter(r.span.measured, r.capacity.transcriptOptions(job.Plain), &prompt)
 	w.Write(job.Read)
 	prompt.WriteString(closing)
 
 	out.Request.System, out.Request.Prompt, out.Request.Images = systemPrompt, valid(prompt.String()), w.Images
-	size = size.Plus(w.Size).Plus(r.prompts.weigh(systemPrompt + opening + closing))
+	size = size.Plus(w.Size).Plus(r.span.quoteSize(quoted)).Plus(r.prompts.weigh(systemPrompt + opening + closing))
 	images := len(w.Images) * (history.Part{Kind: history.Image}).FixedTokens()
 	out.texts, out.tokens = []string{out.Request.Prompt}, size.Tokens-images
 	return size

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/history"
@@ -53,13 +54,17 @@ func (s *span) reducedBy(factor int) int {
 func (s *span) digest() history.Digest { return s.history.DigestOf(s.digests[:s.end]) }
 
 // gather returns all that a checkpoint of the span could pin.
-func (s *span) gather() *checkpoint.Stock {
-	pins, gathered := s.pins[s.end]
-	if !gathered {
-		pins = checkpoint.Gather(s.story.Retell(s.history.Messages[:s.end], true), s.history.Dir).Weigh(s.measured.Meter)
-		s.pins[s.end] = pins
+func (s *span) gather() *checkpoint.Stock { return s.gatherer()() }
+
+// gatherer returns a function that does the work of gather once, on any goroutine.
+func (s *span) gatherer() func() *checkpoint.Stock {
+	if s.pins[s.end] == nil {
+		messages := s.history.Messages[:s.end]
+		s.pins[s.end] = sync.OnceValue(func() *checkpoint.Stock {
+			return checkpoint.Gather(s.story.Retell(messages, true), s.history.Dir).Weigh(s.measured.Meter)
+		})
 	}
-	return pins
+	return s.pins[s.end]
 }
 
 // mustReplay reports whether the span holds sealed content that the summariser
