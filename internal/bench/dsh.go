@@ -42,14 +42,15 @@ func (b *workbench) timeDSH(rigs string) {
 
 	heading("A DSH log", "Contender", "23 MB", "230 MB")
 	small, large := b.generateDSH(rigs, 23), b.generateDSH(rigs, 230)
-	row("DSH, after it has booted", median(func() cost { return b.runDSH(rigs, small) }).String(), "")
-	ours := func(name string, flags ...string) {
-		first, _ := b.timeCompact(small, flags...)
-		second, _ := b.timeCompact(large, flags...)
-		row(name, first.String(), second.String())
+	// The contenders take turns, so that a machine which slows down is slow for all of them.
+	var theirs, withModel, byRule []cost
+	for range 2*runs + 1 {
+		theirs = append(theirs, b.runDSH(rigs, small))
+		withModel, byRule = append(withModel, b.compactCopy(small, overHTTP...)), append(byRule, b.compactCopy(small))
 	}
-	ours("compactx, an instant provider", overHTTP...)
-	ours("compactx, extractive")
+	row("DSH, after it has booted", middle(theirs).String(), "")
+	row("compactx, an instant provider", middle(withModel).String(), b.timeCompact(large, overHTTP...).String())
+	row("compactx, extractive", middle(byRule).String(), b.timeCompact(large).String())
 	row("`plan`", b.time("plan", small, "--context-window", "850000").String(), "")
 	row("`show`", b.time("show", small).String(), "")
 	b.run("compact", small, "--in-place", "--closed")

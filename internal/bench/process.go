@@ -57,21 +57,27 @@ func median(measure func() cost) cost {
 	for range runs {
 		costs = append(costs, measure())
 	}
+	return middle(costs)
+}
+
+func middle(costs []cost) cost {
 	slices.SortFunc(costs, func(a, b cost) int { return cmp.Compare(a.time, b.time) })
-	return costs[runs/2]
+	return costs[len(costs)/2]
 }
 
 func (b *workbench) time(args ...string) cost { return median(func() cost { return b.run(args...) }) }
 
-// timeCompact compacts fresh copies of a file in place, each with a new store,
-// and returns the path of the last.
-func (b *workbench) timeCompact(original string, flags ...string) (cost, string) {
-	path := b.path("copy", filepath.Base(original))
-	return median(func() cost {
-		b.check(errors.Join(os.RemoveAll(b.path("state")), copyFile(path, original)))
-		return b.run(append([]string{"compact", path, "--in-place", "--closed", "--target-window", "200000"}, flags...)...)
-	}), path
+func (b *workbench) timeCompact(original string, flags ...string) cost {
+	return median(func() cost { return b.compactCopy(original, flags...) })
 }
+
+// compactCopy compacts a fresh copy of a file in place, with a new store.
+func (b *workbench) compactCopy(original string, flags ...string) cost {
+	b.check(errors.Join(os.RemoveAll(b.path("state")), copyFile(b.copyOf(original), original)))
+	return b.run(append([]string{"compact", b.copyOf(original), "--in-place", "--closed", "--target-window", "200000"}, flags...)...)
+}
+
+func (b *workbench) copyOf(original string) string { return b.path("copy", filepath.Base(original)) }
 
 func copyFile(to, from string) error {
 	source, err := os.Open(from)
@@ -117,13 +123,13 @@ func (b *workbench) timeFormats(sources corpus) {
 	path := b.path("history")
 	for _, f := range formats {
 		b.check(f.write(path, sources, 100e3))
-		small, _ := b.timeCompact(path, "--keep-tokens", "5000")
+		small := b.timeCompact(path, "--keep-tokens", "5000")
 		b.check(f.write(path, sources, 230e6))
-		huge, _ := b.timeCompact(path)
+		huge := b.timeCompact(path)
 		b.check(f.write(path, sources, 23e6))
 		plan, show := b.time("plan", path, "--context-window", "850000"), b.time("show", path)
-		large, compacted := b.timeCompact(path)
-		row(f.name, small.String(), large.String(), huge.String(), plan.String(), show.String(), b.time("recall", compacted, "connection refused").String())
+		large := b.timeCompact(path)
+		row(f.name, small.String(), large.String(), huge.String(), plan.String(), show.String(), b.time("recall", b.copyOf(path), "connection refused").String())
 	}
 }
 
