@@ -80,6 +80,15 @@ func (c *client) answer(o outcome) {
 	_, _ = io.WriteString(c, c.protocol.Write(o.Answer, c.stream))
 }
 
+// duplex lets the answer start while the request is still coming. Call done before the
+// handler returns: if the server is left to close the body, it panics on its next read.
+func (c *client) duplex(x *exchange) (done func()) {
+	if http.NewResponseController(c.ResponseWriter).EnableFullDuplex() != nil || x.in.Body == nil {
+		return func() {}
+	}
+	return func() { _ = x.in.Body.Close() }
+}
+
 // hearOut sends a refusal on its way, and discards the rest of the request. Many clients read
 // nothing until they have sent it all, and if we hung up they would see only a broken pipe.
 func (c *client) hearOut(x *exchange) {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -119,7 +120,8 @@ func TestAnUploadThatStallsIsEndedAndASlowOneIsNot(t *testing.T) {
 		listener, config := make(pipes), forced(window)
 		config.Upstream, config.Transport = "http://upstream.invalid", &mockprovider.Provider{Count: mockprovider.PerBytes(4),
 			Latency: func(mockprovider.Request) time.Duration { return time.Hour }}
-		server := &http.Server{Handler: newProxy(t, config)}
+		var complaints strings.Builder
+		server := &http.Server{Handler: newProxy(t, config), ErrorLog: log.New(&complaints, "", 0)}
 		go func() { _ = server.Serve(listener) }()
 		defer server.Close()
 		body := repeating("", "", 0, tiny)
@@ -139,6 +141,9 @@ func TestAnUploadThatStallsIsEndedAndASlowOneIsNot(t *testing.T) {
 			}
 		}
 		time.Sleep(time.Minute) // for the connections to end
+		if synctest.Wait(); complaints.Len() > 0 {
+			t.Error(complaints.String())
+		}
 	})
 }
 

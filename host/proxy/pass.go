@@ -66,9 +66,7 @@ func (p *Proxy) forward(c *client, x *exchange, s *screen) {
 	}
 	// The server would otherwise close the body when the response starts, and a
 	// transport that is still reading it would then break that response off.
-	if http.NewResponseController(c.ResponseWriter).EnableFullDuplex() == nil && x.in.Body != nil {
-		defer x.in.Body.Close()
-	}
+	defer c.duplex(x)()
 	c.Header()["Content-Type"] = nil // or the server would guess one where upstream gives none
 	reverse.ServeHTTP(c.ResponseWriter, x.in)
 	if status >= http.StatusBadRequest && s == nil {

@@ -95,7 +95,7 @@ func (p *Proxy) refuse(c *client, x *exchange, err error) {
 	p.config.Logger.DebugContext(x.in.Context(), "refused a request", "error", diag.Of(err))
 	x.read = nil
 	x.memory.release()
-	_ = http.NewResponseController(c.ResponseWriter).EnableFullDuplex() // or the answer would wait for the upload
+	defer c.duplex(x)() // or the answer would wait for the upload
 	c.fail(err)
 	c.hearOut(x)
 }
