@@ -8,8 +8,8 @@ const (
 	// streamBytes covers a request's connections, goroutines and buffers while it is open.
 	streamBytes = 96 << 10
 
-	// partBytes is what one part of a message takes, and lineBytes one line in the index of repeats.
-	partBytes, lineBytes = 320, 32
+	// partBytes is what one part of a message takes, with its pin, and lineBytes one line in the index of repeats.
+	partBytes, lineBytes = 400, 32
 )
 
 // decodingCost returns what a body takes as a history, measured and planned.
