@@ -75,7 +75,7 @@ func (r *round) settle(ctx context.Context, a *answer) (failure *diag.Error, err
 		call.Counted, call.Cost = usage.Input, r.compaction.draft.route.Price.Cost(usage.Input, usage.Output)
 	}
 	call.Reached = a.reading.Reached
-	summary := planner.SummaryOf(*call, a.reply.Text)
+	summary := planner.SummaryOf(*call, r.planner.Complete(a.Job, a.reply.Text))
 
 	failure = r.judge(ctx, *a)
 	if failure != nil {

@@ -134,6 +134,10 @@ type Options struct {
 	// FinalKey stands for all that the host's summariser adds to that call. A run
 	// with the same key takes the reply from the journal. With "", it is made afresh.
 	FinalKey string
+	// KeepNotes is for a reply in prose. Where they fit, the notes that the final call
+	// reads then follow its reply in Result.Summary, and it is asked to be brief. That
+	// takes less time than to have it write them again, and loses none of them.
+	KeepNotes bool
 
 	// Proof can withdraw the right to spend and to commit. Nil never does.
 	Proof *proof.Proof
@@ -205,7 +209,7 @@ func (o Options) reporter() reporter {
 func (o Options) config(route Route, h history.History) planner.Config {
 	var goal planner.Goal = o.checkpoint(h)
 	if o.SummaryOnly {
-		goal = planner.Reply{Cap: o.FinalTokens, Key: o.FinalKey, Window: cmp.Or(o.TargetWindow, h.Window), Pins: o.PinTokens}
+		goal = planner.Reply{Cap: o.FinalTokens, Key: o.FinalKey, KeepNotes: o.KeepNotes, Window: cmp.Or(o.TargetWindow, h.Window), Pins: o.PinTokens}
 	}
 	return planner.Config{
 		Route:        route,

@@ -59,3 +59,14 @@ func TestAReplyIsReusedOnlyUnderItsKey(t *testing.T) {
 		}
 	}
 }
+
+func TestNotesThatDoNotFitAreWrittenIntoTheReply(t *testing.T) {
+	for target, kept := range map[int]bool{200_000: true, 1000: false} {
+		w := newWorld(t, 8000, turns(0, 40, 400))
+		result := w.reply(txn.Options{KeepNotes: true, TargetWindow: target, Directive: "Sum it up."})
+		last := w.model.requests[len(w.model.requests)-1]
+		if (last.Brevity != "") != kept || !strings.HasSuffix(last.Prompt, last.Brevity) || strings.Contains(result.Summary, last.Summaries[0]) != kept {
+			t.Errorf("for a window of %d, %q gave %s", target, last.Brevity, result.Summary)
+		}
+	}
+}

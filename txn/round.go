@@ -127,6 +127,8 @@ func (r *round) admit(ctx context.Context, job planner.Job) (pace.Ticket, time.D
 	ticket, wait := r.account.Take(r.planner.Requests.Size(job).Tokens, job.Cap)
 	if wait > 0 {
 		r.announce(ctx, Wait{diag.RateLimited, time.Now().Add(wait)})
+		// The round will end one call after the last wait, so that call should be a short one.
+		slices.SortStableFunc(r.queue[1:], func(a, b task) int { return cmp.Compare(b.Aim, a.Aim) })
 	}
 	return ticket, wait
 }

@@ -111,6 +111,13 @@ func (c *compaction) decodeWithoutLast(item jsontree.Value) (history.Message, er
 	return c.protocol.Format.Decode(slices.Concat(item.Raw()[:kept-start], item.Raw()[cut-start:end-start]))
 }
 
+// takesNotes reports whether the reply may be a brief one with the notes after it. Another
+// client may parse its reply, and an encrypted one cannot be added to. An earlier
+// summary in the instruction is in no notes, so the reply has to carry it in full.
+func (c *compaction) takesNotes() bool {
+	return c.agent != other && c.instruction != "" && c.trigger == nil && previousSummary(c.instruction) == nil
+}
+
 // size returns the size of the request, as far as summarising could lessen it.
 func (c *compaction) size() int { return len(c.json.Raw()) - len(c.json.Get(uploadField).Raw()) }
 

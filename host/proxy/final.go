@@ -93,13 +93,17 @@ func (c *compaction) finalItems(req txn.Request) []byte {
 	}
 	notes, say := strings.Join(parts, "\n\n"), c.protocol.Format.EncodeText
 	pinned := func(text string) string { return strings.TrimSpace(req.Pins + "\n\n" + text) }
+	instruction := c.instruction
+	if req.Brevity != "" { // the agent's own words stay last, where a relay may look for them
+		instruction = req.Brevity + "\n\n" + instruction
+	}
 	switch {
 	case c.frame != nil:
-		list = append(list, say(history.User, c.frame.around(pinned(notes))+c.instruction))
+		list = append(list, say(history.User, c.frame.around(pinned(notes))+instruction))
 	case c.trigger != nil:
 		list = append(list, say(history.User, pinned(notesRequest)), say(history.Assistant, notes), c.trigger)
 	case c.instruction != "":
-		list = append(list, say(history.User, pinned(notesRequest)), say(history.Assistant, notes), say(history.User, c.instruction))
+		list = append(list, say(history.User, pinned(notesRequest)), say(history.Assistant, notes), say(history.User, instruction))
 	default:
 		list = append(list, say(history.User, req.Prompt))
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/host/proxy"
+	"github.com/compactx/compactx/internal/checkpoint"
 	"github.com/compactx/compactx/internal/testkit/mockprovider"
 	"github.com/compactx/compactx/internal/wire"
 	"github.com/compactx/compactx/marker"
@@ -271,6 +272,7 @@ func (r *rig) sendLater(q request) <-chan answer {
 // summary returns the part of the reply that the model wrote.
 func (a answer) summary() string {
 	summary, _, _ := strings.Cut(a.reply.Text, "\n\n<pinned-")
+	summary, _, _ = strings.Cut(summary, "\n\n"+checkpoint.NotesPreface)
 	return summary
 }
 

@@ -44,7 +44,7 @@ func (p *Proxy) run(t *takeover) (_ outcome, err error) {
 		return outcome{}, err
 	}
 	opts := p.config.Options
-	opts.SummaryOnly, opts.Directive, opts.FinalKey = true, t.instruction, t.finalKey()
+	opts.SummaryOnly, opts.Directive, opts.FinalKey, opts.KeepNotes = true, t.instruction, t.finalKey(), t.takesNotes()
 	opts.Logger, opts.Consent = p.config.Logger, nil
 	if p.separates(t) {
 		return p.runSeparately(wanted, t, opts)

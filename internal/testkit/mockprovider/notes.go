@@ -9,17 +9,17 @@ import (
 	"github.com/compactx/compactx/history"
 )
 
-// notesRequest ends our own prompts, and says how long a reply may be.
-var notesRequest = regexp.MustCompile(`Use at most (\d+) words\.\s*$`)
+// wordLimit is near the end of our own prompts, and says how long a reply may be.
+var wordLimit = regexp.MustCompile(`Use at most (\d+) words`)
 
 // Words returns how many words a prompt allows, or 0 if it does not say.
 func Words(prompt string) int {
-	const searched = 200
-	match := notesRequest.FindStringSubmatch(prompt[max(0, len(prompt)-searched):])
-	if match == nil {
+	const searched = 16 << 10 // an agent's instruction may follow it
+	matches := wordLimit.FindAllStringSubmatch(prompt[max(0, len(prompt)-searched):], -1)
+	if matches == nil {
 		return 0
 	}
-	words, _ := strconv.Atoi(match[1]) // it is all digits
+	words, _ := strconv.Atoi(matches[len(matches)-1][1]) // it is all digits
 	return words
 }
 

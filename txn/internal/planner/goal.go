@@ -23,6 +23,8 @@ type finalCall struct {
 	callers bool
 	cap     int    // on its output; 0 means the same as for the others
 	key     string // stands for what the caller adds; "" if we cannot know when that is the same
+	// keepsNotes means that the summaries which it reads may follow its answer as they are.
+	keepsNotes bool
 }
 
 // A target is a goal applied to one history, under what the provider has shown
@@ -51,13 +53,17 @@ type target interface {
 // Reply is the goal of a caller that wants only the answer to its directive.
 // Every message is summarised, and the answer has no window to fit.
 type Reply struct {
-	Cap int    // on the output of the final call; 0 means the same as for the others
-	Key string // see finalCall
+	Cap int // on the output of the final call; 0 means the same as for the others
+	// These are as in finalCall.
+	Key       string
+	KeepNotes bool
 	// Window and Pins size the pins, as they do those of a Checkpoint.
 	Window, Pins int
 }
 
-func (g Reply) finalCall() finalCall { return finalCall{callers: true, cap: g.Cap, key: g.Key} }
+func (g Reply) finalCall() finalCall {
+	return finalCall{callers: true, cap: g.Cap, key: g.Key, keepsNotes: g.KeepNotes}
+}
 
 func (g Reply) target(m *material, provider *Calibration) target { return g.over(m, provider) }
 
@@ -76,10 +82,12 @@ type replyTarget struct {
 
 func (replyTarget) window() int                  { return 0 }
 func (t replyTarget) ratio() tokens.Ratio        { return t.provider.ratio }
-func (replyTarget) holds(span, int) bool         { return true }
 func (t replyTarget) choose() (int, bool, error) { return t.count(), true, nil }
 func (t replyTarget) refit(int) int              { return t.count() }
 func (t replyTarget) ends() (int, int)           { return t.count(), t.count() }
+
+// holds leaves room beside the notes for the answer itself, and for the pins.
+func (t replyTarget) holds(s span, tokens int) bool { return tokens <= min(t.room/2, s.tokens()/3) }
 
 func (t replyTarget) summaryRoom(s span) int {
 	room := min(t.provider.summaryRoom(t.provider.textCap()), s.tokens()/4)

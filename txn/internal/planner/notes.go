@@ -9,7 +9,6 @@ import (
 
 	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/internal/checkpoint"
-	"github.com/compactx/compactx/marker"
 )
 
 // A model takes far longer to write a token than to read one, so a round lasts
@@ -28,6 +27,8 @@ const (
 	leastSegment = 8000
 	// mostCarried is the most that a share grows by for an earlier summary in its segment.
 	mostCarried = 1200
+	// briefWords is what a final call may write if the notes are kept beside its answer.
+	briefWords = 300
 )
 
 // notesTokens returns how long all the notes on the span should be together.
@@ -42,6 +43,20 @@ func (p *Planner) notesTokens() int {
 // they if they are made by rule, as one more call is then free and makes a better whole.
 func (p *Planner) joins() bool {
 	return p.config.Strategy.joins() && p.config.Directive == "" && !p.config.Goal.finalCall().callers && !p.config.Route.Promptless
+}
+
+// keepsNotes reports whether summaries of parts may stand in the result after the
+// answer to the host's directive.
+func (p *Planner) keepsNotes() bool {
+	return p.config.Strategy.joins() && p.config.Goal.finalCall().keepsNotes && !p.config.Route.Promptless
+}
+
+// Complete returns the summary that a job has made, given its reply.
+func (p *Planner) Complete(job Job, reply string) string {
+	if !job.Brief {
+		return reply
+	}
+	return reply + "\n\n" + checkpoint.Escape(p.span.inOrder(job.Inputs))
 }
 
 // shareOut gives each job of a round its share of so many tokens of notes, which
@@ -73,22 +88,28 @@ func (m *material) summaryTokens(r history.Range) (tokens int) {
 // join returns the summary of s that is the given ones, which cover it, in order.
 // It returns nil if the result has no room for them all.
 func (p *Planner) join(s span, parts []Summary) *Summary {
-	whole := Summary{Range: s.whole(), Text: parts[0].Text, Unread: parts[0].Unread}
+	whole := Summary{Range: s.whole(), Text: parts[0].Text}
 	if len(parts) > 1 {
-		var text strings.Builder
-		text.WriteString(checkpoint.NotesPreface)
-		whole.Unread = marker.Unread{}
-		for _, part := range parts {
-			first, last := s.numbers(part.Range)
-			fmt.Fprintf(&text, "\n\n## Messages #%d to #%d\n%s", first, last, part.Text)
-			whole.Unread = whole.Unread.Plus(part.Unread)
-		}
-		whole.Text = text.String()
+		whole.Text = s.inOrder(parts)
+	}
+	for _, part := range parts {
+		whole.Unread = whole.Unread.Plus(part.Unread)
 	}
 	if !p.target().holds(s, s.meter.Count(whole.Text)) || !p.commits(s, whole.Text) {
 		return nil
 	}
 	return &whole
+}
+
+// inOrder returns summaries side by side, each under the numbers of its messages.
+func (m *material) inOrder(parts []Summary) string {
+	var text strings.Builder
+	text.WriteString(checkpoint.NotesPreface)
+	for _, part := range parts {
+		first, last := m.numbers(part.Range)
+		fmt.Fprintf(&text, "\n\n## Messages #%d to #%d\n%s", first, last, part.Text)
+	}
+	return text.String()
 }
 
 // commits reports whether a summary of s makes a result that passes the guards.

@@ -26,6 +26,9 @@ const (
 	checkpointDirective = "Write the checkpoint from which the agent will go on without it. Use the headings: Goal, " +
 		"Constraints, Decisions, Work done, Errors and fixes, Current state, Next step. Later facts replace earlier ones."
 
+	brevity = "The notes on each part will be put after your answer word for word, so do not repeat their detail. Keep the form that " +
+		"is asked for, but give only the goal, the current state and the next step. Use at most %d words, whatever length is asked for."
+
 	insistence = " Your last reply was not a summary. Name things from every part of the record, in its own words."
 
 	closingWords = " Write in the user's language. Keep names, paths, commands and numbers exact, and cite messages by their # numbers. " +
@@ -72,13 +75,22 @@ func (p *prompts) directive(job Job) string {
 	if job.Insist {
 		text += insistence
 	}
-	if job.Purpose != marker.PurposeFinal || p.own == "" {
+	if job.Brief {
+		text += "\n\n" + job.brevity()
+	} else if job.Purpose != marker.PurposeFinal || p.own == "" {
 		text += fmt.Sprintf(closingWords, job.Words)
 	}
 	if p.focus != "" {
 		text = "Give most room to this: " + p.focus + "\n\n" + text
 	}
 	return recordEnds + "\n\n" + text
+}
+
+func (j Job) brevity() string {
+	if !j.Brief {
+		return ""
+	}
+	return fmt.Sprintf(brevity, briefWords)
 }
 
 // place tells a job that runs beside others which part of the span it has.

@@ -43,7 +43,7 @@ func (r *Renderer) Render(job Job) Rendered {
 	out := Rendered{
 		Request: spec.Request{
 			Purpose: job.Purpose, MaxOutputTokens: job.Cap, AimTokens: job.Aim, Focus: r.config.Focus,
-			Messages: r.span.measured.Slice(job.Read), Dir: r.span.history.Dir, Pins: r.pins(job),
+			Messages: r.span.measured.Slice(job.Read), Dir: r.span.history.Dir, Pins: r.pins(job), Brevity: job.brevity(),
 		},
 		Call: marker.Call{
 			Purpose: job.Purpose, Range: covered, Provider: r.config.Route.Provider, Model: r.config.Route.Model,

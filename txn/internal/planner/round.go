@@ -21,6 +21,7 @@ type Job struct {
 	Words    int  // the same, as a model is told it
 	Last     bool // it covers the end of the span, and so says where the work stands
 	Plain    bool // offer no tools and attach no images
+	Brief    bool // its inputs are kept after its reply, which therefore need not repeat them
 	Insist   bool // its last reply was no summary
 	Part, Of int  // its place among jobs that run side by side; 0 if it runs alone
 

@@ -41,9 +41,9 @@ type Summaries struct {
 	prompts  *prompts
 	finished []Summary // in order, and no two overlap
 
-	family   history.Digest
-	finalKey string // see finalCall
-	keys     map[keyed]history.Digest
+	family history.Digest
+	final  finalCall
+	keys   map[keyed]history.Digest
 }
 
 type keyed struct {
@@ -55,7 +55,7 @@ func newSummaries(m *material, words *prompts, config Config) *Summaries {
 	route := config.Route
 	family := append(words.identity(), route.Provider, route.Model, route.Account,
 		strconv.FormatBool(config.VisibleOnly), strconv.FormatBool(route.Promptless && m.story.Retold()), m.digests[0].String())
-	return &Summaries{material: m, prompts: words, family: history.Sum(family...), finalKey: config.Goal.finalCall().key, keys: map[keyed]history.Digest{}}
+	return &Summaries{material: m, prompts: words, family: history.Sum(family...), final: config.Goal.finalCall(), keys: map[keyed]history.Digest{}}
 }
 
 // Family returns the digest shared by the calls whose summaries could serve this
@@ -74,8 +74,8 @@ func (s *Summaries) key(purpose marker.Purpose, r history.Range) history.Digest 
 		s.family.String(), strconv.FormatBool(what.final), r.String(), strconv.Itoa(first), strconv.Itoa(last),
 		s.prompts.dialogue.setting(r.From, maxQuoteBytes),
 	}
-	if what.final && s.finalKey != "" {
-		fields = append(fields, s.finalKey)
+	if what.final && s.final.key != "" {
+		fields = append(fields, s.final.key, strconv.FormatBool(s.final.keepsNotes))
 	}
 	for _, digest := range s.material.digests[r.From.Message:messagesEnd(r)] {
 		fields = append(fields, string(digest[:]))

@@ -105,8 +105,10 @@ func segmentRound(p *Planner, segments []segment) Round {
 		round.Jobs = append(round.Jobs, s.job(marker.PurposeSegment))
 	}
 	notes := p.notesTokens()
-	if p.joins() && p.target().holds(*p.span, max(notes, parts*leastShare)+parts*summaryHeader.Tokens) {
-		round.Later = 0
+	if (p.joins() || p.keepsNotes()) && p.target().holds(*p.span, max(notes, parts*leastShare)+parts*summaryHeader.Tokens) {
+		if p.joins() {
+			round.Later = 0
+		}
 		p.shareOut(round.Jobs, notes, parts)
 		return numbered(round)
 	}
@@ -127,6 +129,7 @@ func finalRound(p *Planner, job Job) Round {
 		aim = min(aim, p.notesTokens()+min(mostCarried, p.span.summaryTokens(p.span.whole())/2))
 	}
 	job.Purpose = marker.PurposeFinal
+	job.Brief = p.keepsNotes() && p.target().holds(*p.span, job.content.Tokens)
 	job.ask(aim)
 	return Round{Jobs: []Job{job}}
 }

@@ -87,6 +87,8 @@ type Request struct {
 	// Pins, in the final call of a SummaryOnly run, is the user's own words, the
 	// standing state and the files, as a checkpoint has them.
 	Pins string
+	// Brevity, in that call, is what to say beside the directive if the notes are kept.
+	Brevity string
 	// Originals, unless it is nil, is Messages as they happened: with the messages
 	// that earlier compactions replaced in place of their summaries.
 	Originals []history.Message
