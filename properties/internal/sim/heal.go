@@ -15,9 +15,6 @@ import (
 
 var advisedCalls = regexp.MustCompile(term.CallBudgetOf + ` (\d+)`)
 
-// again is a flag that changes nothing, for a hint that asks only for another run.
-const again = "-single=0"
-
 // heal stops the faults and checks progress: every transaction closes, and a
 // user who follows the hints gets the history compacted.
 func (w *world) heal() {
@@ -30,7 +27,7 @@ func (w *world) heal() {
 	w.append(w.author.Write(author.Turn{Kind: "ask", Lines: 1})) // so that no call awaits a result
 
 	args := append(slices.Clone(w.standing), "-single=false")
-	for w.err() == nil {
+	for reran := false; w.err() == nil; {
 		p := w.compact("compact", args)
 		p.finish()
 		if p.failure == nil {
@@ -43,6 +40,10 @@ func (w *world) heal() {
 		}
 		if failure.Code == diag.NotASummary && w.provider.clips {
 			return // its replies are confined to an ending, and have too little in them to show why
+		}
+		if reran = !reran && failure.Code == diag.CallLimit && strings.HasPrefix(failure.Hint, "Run again:"); reran {
+			w.note("following the hint: the same again")
+			continue
 		}
 		remedy := w.remedy(failure, args)
 		if w.model.Require(remedy != "", model.Progress, "with no fault left: %v", failure) {
@@ -66,8 +67,6 @@ func (w *world) remedy(failure *diag.Error, args []string) string {
 		return "-fold=false"
 	case code == diag.CallLimit && honest && !advised && advice != nil:
 		return "-calls=" + advice[1]
-	case code == diag.CallLimit && strings.HasPrefix(failure.Hint, "Run again:") && args[len(args)-1] != again:
-		return again
 	case code == diag.InvalidOption && s.fold && advised: // the hint asked for tree as well
 		return "-fold=false"
 	case !honest && s.MaxCalls < 1024:
