@@ -10,7 +10,6 @@ import (
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/fsm"
 	"github.com/compactx/compactx/guard"
-	"github.com/compactx/compactx/history"
 	"github.com/compactx/compactx/marker"
 	"github.com/compactx/compactx/properties/internal/model"
 	"github.com/compactx/compactx/txn"
@@ -134,9 +133,7 @@ func (p *process) reply(req txn.Request, kind string) (txn.Reply, error) {
 	}
 
 	facts := model.FactsIn(req, 1)
-	// A checkpoint ends in its summary, so a reply that carries on from there cannot be told from a terse one.
-	untellable := kind == "continued" && len(req.Messages) > 0 && req.Messages[len(req.Messages)-1].Has(history.Checkpoint)
-	if text, found := NonSummaries[kind]; found && len(facts) >= manyFacts && req.Prompt != "" && !untellable {
+	if text, found := NonSummaries[kind]; found && len(facts) >= manyFacts && req.Prompt != "" {
 		_, directive, _ := strings.Cut(req.Prompt, "The record ends here.")
 		last := model.FactsIn(req, 0.1)
 		text = strings.NewReplacer("FACTS", strings.Join(last[max(0, len(last)-2):], " and "), "DIRECTIVE", directive).Replace(text)
