@@ -107,12 +107,24 @@ func (o Outcome) exited(status string) Outcome {
 // harness has added to its end.
 func Plain(output string) string {
 	if strings.HasSuffix(strings.TrimSpace(output), "</system-reminder>") {
-		output, _, _ = strings.Cut(output, "<system-reminder>")
+		output = output[:remindersStart(output)]
 	}
 	if strings.IndexByte(output, '\x1b') >= 0 {
 		output = colours.ReplaceAllString(output, "")
 	}
 	return strings.TrimSpace(strings.ReplaceAll(output, "\r\n", "\n"))
+}
+
+// remindersStart returns where the reminders that end an output begin. A harness starts
+// them on a line of their own, so a tag inside a line is only mentioned. But a reminder
+// may quote anything, so no tag after the first that starts a line can be trusted.
+func remindersStart(output string) int {
+	const tag = "<system-reminder>"
+	if at := strings.Index("\n"+output, "\n"+tag); at >= 0 {
+		return at
+	}
+	before, _, _ := strings.Cut(output, tag)
+	return len(before)
 }
 
 // A Notice is a harness's word that work in the background has ended.

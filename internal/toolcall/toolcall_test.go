@@ -102,3 +102,17 @@ func TestADiffHasOnlyWhatChanged(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheRemindersAtTheEndAreTakenOff(t *testing.T) {
+	const reminder = "<system-reminder>\nA file has:\n<system-reminder>x</system-reminder>\n</system-reminder>"
+	for output, want := range map[string]string{
+		"Done.\n\n" + reminder + "\n" + reminder:                 "Done.",
+		"Strip the <system-reminder> tags too.\n\n" + reminder:   "Strip the <system-reminder> tags too.",
+		"Done.<system-reminder>Mind the tasks</system-reminder>": "Done.",
+		reminder: "",
+	} {
+		if got := Plain(output); got != want {
+			t.Errorf("%q gives %q", output, got)
+		}
+	}
+}
