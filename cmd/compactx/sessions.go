@@ -37,24 +37,27 @@ the latest. Any command that takes FILE also takes an ID from this list.`,
 			if err != nil {
 				return err
 			}
-			fillWindows(sessions)
 			here := a.currentProject(sessions)
 			elsewhere := func(s agents.Session) bool { return here == "" || s.Project != here }
 			sessions = append(
 				slices.DeleteFunc(slices.Clone(sessions), elsewhere),
 				slices.DeleteFunc(sessions, func(s agents.Session) bool { return !elsewhere(s) })...)
-			switch l := a.newListing(here); {
+			l, shown := a.newListing(here), sessions
+			if l.terminal && !all && !a.json {
+				shown = l.latest(sessions)
+			}
+			if err := agents.Describe(cmd.Context(), shown); err != nil {
+				return err
+			}
+			fillWindows(shown)
+			switch {
 			case a.json:
-				return a.printJSON(sessionsReport{sessions})
+				return a.printJSON(sessionsReport{shown})
 			case len(sessions) == 0:
 				_, err := fmt.Fprintf(a.stdout, "No sessions of DSH, Claude Code, Codex or pi were found in %s.\n", cell(l.home))
 				return outputError(err)
-			case l.terminal && !all:
-				shown := l.latest(sessions)
-				return l.print(a.stdout, shown, len(sessions)-len(shown))
-			default:
-				return l.print(a.stdout, sessions, 0)
 			}
+			return l.print(a.stdout, shown, len(sessions)-len(shown))
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "on a terminal too, list every session and not only the latest")

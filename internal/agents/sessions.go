@@ -49,6 +49,7 @@ type Session struct {
 	// Problem says why the log could not be read, if it could not.
 	Problem *diag.Error `json:"problem,omitzero"`
 
+	agent    agentlog.Agent
 	subagent bool
 	counts   history.Counts
 }
@@ -59,9 +60,9 @@ func (s Session) WindowOr(listed int) int {
 }
 
 // Sessions lists the sessions of every agent, the latest first, without those
-// of subagents.
+// of subagents. It reads only the two ends of each log, and leaves the rest to [Describe].
 func Sessions(ctx context.Context, home agentlog.Home) ([]Session, error) {
-	sessions, err := survey(ctx, home, true)
+	sessions, err := survey(ctx, home)
 	abbreviate(sessions)
 	return slices.DeleteFunc(sessions, func(s Session) bool { return s.subagent }), err
 }
@@ -93,7 +94,7 @@ func abbreviate(sessions []Session) {
 // Find returns the path of the session whose ID is id, or starts with it. It
 // returns "" if there is none.
 func Find(ctx context.Context, home agentlog.Home, id string) (string, error) {
-	sessions, err := survey(ctx, home, false)
+	sessions, err := survey(ctx, home)
 	if err != nil || id == "" {
 		return "", err
 	}
@@ -110,37 +111,46 @@ func Find(ctx context.Context, home agentlog.Home, id string) (string, error) {
 	return "", diag.New(diag.SessionAmbiguous, "%s and %s", matches[0].Path, matches[1].Path)
 }
 
-func survey(ctx context.Context, home agentlog.Home, measure bool) ([]Session, error) {
-	var (
-		found []*Session
-		group errgroup.Group
-		room  = semaphore.NewWeighted(readBytes)
-	)
-	group.SetLimit(runtime.GOMAXPROCS(0))
+func survey(ctx context.Context, home agentlog.Home) (sessions []Session, _ error) {
 	for _, agent := range All {
 		for _, path := range agent.Find(home) {
-			s := &Session{Agent: agent.Name(), Path: path}
-			found = append(found, s)
-			group.Go(func() error {
-				if ctx.Err() == nil {
-					s.Problem = diag.Of(s.describe(ctx, agent, measure, room))
-				}
-				return nil
-			})
+			sessions = append(sessions, Session{Agent: agent.Name(), Path: path, agent: agent})
 		}
 	}
-	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
-		return nil, diag.Of(err)
-	}
-	sessions := make([]Session, len(found))
-	for i, s := range found {
-		sessions[i] = *s
+	if err := readEach(ctx, sessions, func(s *Session, f agentlog.File) error { return s.peek(ctx, f) }); err != nil {
+		return nil, err
 	}
 	slices.SortFunc(sessions, func(a, b Session) int { return cmp.Or(b.Modified.Compare(a.Modified), cmp.Compare(a.Path, b.Path)) })
 	return slices.CompactFunc(sessions, func(a, b Session) bool { return a.Path == b.Path }), nil
 }
 
-func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bool, room *semaphore.Weighted) error {
+// Describe gives each session its About, and its size, window and refusal where the
+// ends of its log do not tell them. That may take all of the log.
+func Describe(ctx context.Context, sessions []Session) error {
+	room := semaphore.NewWeighted(readBytes)
+	return readEach(ctx, sessions, func(s *Session, f agentlog.File) error { return s.describe(ctx, f, room) })
+}
+
+// readEach calls read with the log of each session, several at once. The first error
+// for a session is its Problem.
+func readEach(ctx context.Context, sessions []Session, read func(*Session, agentlog.File) error) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range sessions {
+		group.Go(func() error {
+			if s := &sessions[i]; ctx.Err() == nil {
+				s.Problem = cmp.Or(s.Problem, diag.Of(s.open(read)))
+			}
+			return nil
+		})
+	}
+	if err := cmp.Or(group.Wait(), ctx.Err()); err != nil {
+		return diag.Of(err)
+	}
+	return nil
+}
+
+func (s *Session) open(read func(*Session, agentlog.File) error) error {
 	stat, err := os.Stat(s.Path)
 	if err != nil || !stat.Mode().IsRegular() { // opening a pipe would wait for its writer
 		return diag.Wrap(err, diag.SourceUnreadable, "%s", s.Path)
@@ -151,16 +161,20 @@ func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bo
 	}
 	defer handle.Close()
 	s.Modified = stat.ModTime()
-	f := agentlog.File{Path: s.Path, Data: handle, Size: stat.Size()}
-	info, err := agent.Peek(ctx, f)
+	return read(s, agentlog.File{Path: s.Path, Data: handle, Size: stat.Size()})
+}
+
+func (s *Session) peek(ctx context.Context, f agentlog.File) error {
+	info, err := s.agent.Peek(ctx, f)
 	s.ID, s.Project, s.Model, s.Tokens, s.Window, s.subagent = info.ID, info.Project, info.Model, info.Tokens, info.Window, info.Subagent
 	s.counts.Accepted = info.Tokens
-	if !measure || info.Subagent {
-		return err
-	}
-	s.About = agentlog.Topic(agent, f)
-	if err != nil || info.Tokens > 0 && !agentlog.WasTooLong(agent, f) {
-		return err
+	return err
+}
+
+func (s *Session) describe(ctx context.Context, f agentlog.File, room *semaphore.Weighted) error {
+	s.About = agentlog.Topic(s.agent, f)
+	if s.Problem != nil || s.Tokens > 0 && !agentlog.WasTooLong(s.agent, f) {
+		return nil
 	}
 	weight := min(f.Size, readBytes)
 	if zframe.Starts(f.Data) {
@@ -170,17 +184,18 @@ func (s *Session) describe(ctx context.Context, agent agentlog.Agent, measure bo
 		return err
 	}
 	defer room.Release(weight)
-	if err = s.measure(ctx, agent, f); diag.CodeOf(err) == diag.InputOversize {
+	err := s.measure(ctx, f)
+	if diag.CodeOf(err) == diag.InputOversize {
 		runtime.GC() // or the next such log would take as much again
 	}
 	return err
 }
 
 // measure reads a log whole.
-func (s *Session) measure(ctx context.Context, agent agentlog.Agent, f agentlog.File) error {
+func (s *Session) measure(ctx context.Context, f agentlog.File) error {
 	ctx, cancel := context.WithTimeout(ctx, measureTime)
 	defer cancel()
-	log, err := agent.Read(ctx, f)
+	log, err := s.agent.Read(ctx, f)
 	if ctx.Err() != nil {
 		return diag.New(diag.InputOversize, "not measured within %s", measureTime).WithHint("Name the session to any other command, which reads it all.")
 	} else if err != nil {

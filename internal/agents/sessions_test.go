@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -53,7 +54,7 @@ func TestSessionsAndFind(t *testing.T) {
 	child := add(".dsh/sessions/p/c/session.v4.jsonl", strings.Replace(dshHeader, `"dsh-session"`, `"child","origin":"subagent"`, 1))
 	add(".pi/agent/sessions/p/2.jsonl", strings.Replace(piHeader, "-1", "-12", 1)+"{}\n")
 
-	sessions, err := Sessions(t.Context(), home)
+	sessions, err := described(t.Context(), home)
 	check(t, err)
 	var got []string
 	for _, s := range sessions {
@@ -93,7 +94,7 @@ func TestAboutIsTheTitleOrTheFirstThingTyped(t *testing.T) {
 		for text, want := range map[string]string{log[0]: "m", log[0] + log[1] + "\n": "Named"} {
 			home := scratchHome(t)
 			write(t, filepath.Join(home.Dir, name), text)
-			if sessions, err := Sessions(t.Context(), home); err != nil || len(sessions) != 1 || sessions[0].About != want {
+			if sessions, err := described(t.Context(), home); err != nil || len(sessions) != 1 || sessions[0].About != want {
 				t.Errorf("%s: %+v, %v; want %q", name, sessions, err, want)
 			}
 		}
@@ -127,7 +128,7 @@ func TestAListHasTheWindowOfARefusalLongAgo(t *testing.T) {
 	} {
 		home := scratchHome(t)
 		write(t, filepath.Join(home.Dir, name), strings.Replace(log, "LONG", strings.Repeat("word ", 20_000), 1))
-		if sessions, err := Sessions(t.Context(), home); err != nil || len(sessions) != 1 || sessions[0].WindowOr(1_000_000) != 200_000 {
+		if sessions, err := described(t.Context(), home); err != nil || len(sessions) != 1 || sessions[0].WindowOr(1_000_000) != 200_000 {
 			t.Errorf("%s: %+v, %v", name, sessions, err)
 		}
 	}
@@ -144,8 +145,16 @@ func BenchmarkSessions(b *testing.B) {
 		write(b, filepath.Join(home.Dir, ".pi/agent/sessions", fmt.Sprint(i%20), fmt.Sprint(i, ".jsonl")), text.String())
 	}
 	for b.Loop() {
-		if sessions, err := Sessions(b.Context(), home); err != nil || len(sessions) != 1000 {
+		if sessions, err := described(b.Context(), home); err != nil || len(sessions) != 1000 {
 			b.Fatal(len(sessions), err)
 		}
 	}
+}
+
+func described(ctx context.Context, home agentlog.Home) ([]Session, error) {
+	sessions, err := Sessions(ctx, home)
+	if err != nil {
+		return nil, err
+	}
+	return sessions, Describe(ctx, sessions)
 }

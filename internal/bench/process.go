@@ -139,7 +139,7 @@ func (b *workbench) timeLists(sources corpus) {
 	for i := range 1000 {
 		b.check(copyFile(b.path(".pi", "agent", "sessions", "--app--", fmt.Sprintf("%d.jsonl", i)), b.path("history")))
 	}
-	row("`sessions`", "1,000 files of 1 MB", b.time("sessions").wall())
+	row("`sessions`, piped", "1,000 files of 1 MB", b.time("sessions").wall())
 
 	b.check(os.RemoveAll(b.path("state")))
 	id, err := fillJournal(b.ctx, b.path("state", "journal.db"), 100_000)
