@@ -45,7 +45,7 @@ var (
 	budgets       = oneOf(odds[string]{{"", 8}, {"-calls=16", 2}, {"-calls=32", 3}, {"-calls=5", 1}, {"-calls=2", 1}})
 	concurrencies = oneOf(odds[string]{{"", 3}, {"-concurrency=1", 1}, {"-concurrency=2", 1}})
 	tails         = oneOf(odds[string]{{"", 6}, {"-keep=-1", 1}, {"-keep=600", 2}, {"-target=1000", 1}, {"-target=3000", 1}})
-	steerings     = oneOf(odds[string]{{"", 6}, {"-directive=List-the-risks.", 1}, {"-focus=the-log", 1}})
+	steerings     = oneOf(odds[string]{{"", 5}, {"-notes", 1}, {"-directive=List-the-risks.", 1}, {"-focus=the-log", 1}})
 
 	settings = rapid.Custom(func(t *rapid.T) string {
 		return sentence("set", strategies.Draw(t, "strategy"), budgets.Draw(t, "budget"), concurrencies.Draw(t, "concurrency"),

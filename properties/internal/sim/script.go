@@ -192,6 +192,7 @@ func (w *world) settings(args []string) (s settings) {
 		f.IntVar(&s.KeepTokens, "keep", 0, "")
 		f.BoolVar(&s.UsePrepared, "prepared", false, "")
 		f.StringVar(&s.Directive, "directive", "", "")
+		f.BoolVar(&s.KeepNotes, "notes", false, "")
 		f.StringVar(&s.Focus, "focus", "", "")
 		f.StringVar(&s.consent, "consent", "", "")
 		f.StringVar(&s.proof, "proof", "", "")
