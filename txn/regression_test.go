@@ -354,3 +354,19 @@ func TestAStoredReplyIsJudgedBeforeItIsReused(t *testing.T) {
 		t.Errorf("%d calls and %d reused, after %d", result.Calls, result.Reused, first.Calls)
 	}
 }
+
+func TestASliceKnowsAReplacementThatWasNotItsLast(t *testing.T) {
+	h := history.History{Messages: turns(0, 3, 50)}
+	source := txn.NewSlice("s", h)
+	applyAfresh := func(id uuid.UUID) (applied bool) {
+		source.Set(h)
+		r := history.Replacement{ID: id, Count: 2, Digest: h.Digest(2), Checkpoint: history.CheckpointHeader(id) + "\nNotes.\n</checkpoint>"}
+		if err := source.Apply(t.Context(), r); err != nil {
+			t.Fatal(err)
+		}
+		return len(source.History().Messages) < len(h.Messages)
+	}
+	if stalled := uuid.New(); !applyAfresh(stalled) || !applyAfresh(uuid.New()) || applyAfresh(stalled) {
+		t.Error("each is to be applied once")
+	}
+}

@@ -69,12 +69,12 @@ type Slice struct {
 
 	mu      sync.Mutex
 	history history.History
-	applied uuid.UUID
+	applied map[uuid.UUID]bool // all of them, since an owner that stalled may come back at any time
 }
 
 // NewSlice returns a source with the given ID that starts as h.
 func NewSlice(id string, h history.History) *Slice {
-	s := &Slice{id: id}
+	s := &Slice{id: id, applied: map[uuid.UUID]bool{}}
 	s.Set(h)
 	return s
 }
@@ -118,11 +118,11 @@ func (s *Slice) Snapshot(context.Context) (Snapshot, error) {
 func (s *Slice) Apply(_ context.Context, r history.Replacement) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.applied == r.ID {
+	if s.applied[r.ID] {
 		return nil
 	}
 	if s.history, err = s.history.Replace(r); err == nil {
-		s.applied = r.ID
+		s.applied[r.ID] = true
 	}
 	return err
 }
