@@ -3,6 +3,7 @@ package txn_test
 import (
 	"context"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -97,13 +98,10 @@ func TestCountingCharactersIsNotDroppingInput(t *testing.T) {
 }
 
 func TestLowCountWithAReplyThatReachesPastItIsNotDroppingInput(t *testing.T) {
-	var hashes strings.Builder // far more tokens than their bytes suggest
-	for i := range 800 {
-		hashes.WriteString(history.Sum(strconv.Itoa(i)).String()[:24] + "\n")
-	}
-	w := newWorld(t, 32_000, say(history.Assistant, hashes.String()))
+	message := hashes(1, 800)
+	w := newWorld(t, 32_000, message)
 	w.model.script = func(_ context.Context, _ int, req txn.Request) (txn.Reply, error) {
-		lines, reply := strings.Fields(hashes.String()), ""
+		lines, reply := strings.Fields(message[0].Parts[0].Text), ""
 		for i := len(lines) / 6; i < len(lines); i += 6 { // it says nothing of the first sixth
 			reply += lines[i] + " "
 		}
@@ -113,19 +111,52 @@ func TestLowCountWithAReplyThatReachesPastItIsNotDroppingInput(t *testing.T) {
 }
 
 func TestRepliesAreNotTracedOnceOneHasShownThatTheServerReadsAll(t *testing.T) {
-	w := newWorld(t, 16_000, turns(0, 150, 400))
-	w.model.script = func(_ context.Context, _ int, req txn.Request) (txn.Reply, error) {
-		return txn.Reply{Text: mockprovider.Notes(sent(req), 40), Finish: marker.FinishStop}, nil
-	}
-	result := w.commit(txn.Options{Concurrency: 1})
-	markers, err := marker.Collect(t.Context(), w.journal, marker.Query{Txn: result.ID})
-	traced := 0
-	for _, m := range markers {
-		if m.Call != nil && m.Call.Reached > 0 {
-			traced++
+	for name, usage := range map[string]func(text string) *marker.Usage{
+		"no count":    func(string) *marker.Usage { return nil },
+		"a low count": func(text string) *marker.Usage { return &marker.Usage{Input: len(text) / 3} },
+	} {
+		w := newWorld(t, 16_000, hashes(40, 100))
+		w.model.script = func(_ context.Context, _ int, req txn.Request) (txn.Reply, error) {
+			return txn.Reply{Text: mockprovider.Notes(mockprovider.Record(sent(req)), 20), Finish: marker.FinishStop, Usage: usage(sent(req))}, nil
+		}
+		result := w.commit(txn.Options{Concurrency: 1, TargetWindow: 100_000, KeepTokens: 100})
+		markers, err := marker.Collect(t.Context(), w.journal, marker.Query{Txn: result.ID})
+		traced := 0
+		for _, m := range markers {
+			if m.Call != nil && m.Call.Reached > 0 {
+				traced++
+			}
+		}
+		if err != nil || result.Calls < 5 || traced == 0 || traced > result.Calls/2 {
+			t.Errorf("with %s, %d of %d replies were traced; %v", name, traced, result.Calls, err)
 		}
 	}
-	if err != nil || result.Calls < 8 || traced == 0 || traced > result.Calls/2 {
-		t.Errorf("%d of %d replies were traced; %v", traced, result.Calls, err)
+}
+
+func TestAServerThatHasReadMoreBeforeIsStillCaughtClipping(t *testing.T) {
+	w := newWorld(t, 16_000, hashes(40, 100))
+	w.model.script = func(_ context.Context, n int, req txn.Request) (txn.Reply, error) {
+		read := sent(req)
+		if n == 3 { // it drops the first half, as llama.cpp does when its context is full
+			read = read[len(read)/2:]
+		}
+		return counted(mockprovider.Notes(mockprovider.Record(read), 20), mockprovider.O200k(read)), nil
 	}
+	result := w.commit(txn.Options{Concurrency: 1, TargetWindow: 100_000, KeepTokens: 100, MaxCalls: 100})
+	markers, err := marker.Collect(t.Context(), w.journal, marker.Query{Txn: result.ID})
+	if err != nil || !slices.ContainsFunc(markers, func(m marker.Marker) bool { return m.Call != nil && m.Call.Code == diag.InputDropped }) {
+		t.Errorf("no call was taken as clipped; %v", err)
+	}
+}
+
+// hashes returns messages with far more tokens than their bytes suggest.
+func hashes(messages, lines int) (all []history.Message) {
+	for i := range messages {
+		var text strings.Builder
+		for j := range lines {
+			text.WriteString(history.Sum(strconv.Itoa(i*lines + j)).String()[:24] + "\n")
+		}
+		all = append(all, history.Say(history.Assistant, text.String()))
+	}
+	return all
 }

@@ -38,6 +38,10 @@ type clipping struct {
 	suspects []int // how far each confined reply reached, in the provider's tokens
 	proven   int   // the furthest that any other has
 	limit    int   // what the suspects have shown it to read, or 0
+
+	// undercount is its count over our estimate, for a request whose reply reached
+	// further than that count could hold. It is 0 if there has been none.
+	undercount float64
 }
 
 // learn takes in how a call ended.
@@ -45,6 +49,9 @@ func (c *clipping) learn(call marker.Call) {
 	switch {
 	case call.Code == "":
 		c.proven = max(c.proven, call.Reached, call.Counted)
+		if call.Counted > 0 && short(call.Counted, droppedShare, call.Reached) {
+			c.undercount = float64(call.Counted) / float64(call.Estimate)
+		}
 	case call.Code != diag.InputDropped:
 	case call.Counted > 0:
 		c.counts = append(c.counts, call.Counted)
@@ -60,7 +67,7 @@ func (c *clipping) cleared(reached int) bool { return clears(c.proven, reached) 
 func clears(proven, reached int) bool { return proven > reached*5/4 }
 
 // mayBeClipped reports whether the reach of a reply could show that its request was
-// clipped. It could not if the server had been seen to read more than it would then have read.
+// clipped. It could not if the server is known to read that far, or to count that low.
 func (r Rendered) mayBeClipped(usage *marker.Usage) bool {
 	switch {
 	case r.byRule || r.tokens <= 2*leastReach:
@@ -68,7 +75,8 @@ func (r Rendered) mayBeClipped(usage *marker.Usage) bool {
 	case usage == nil || usage.Input == 0:
 		return !clears(r.proven, int(confinedShare*float64(r.Call.Input.Tokens)))
 	}
-	return short(usage.Input, suspectShare, r.tokens) && !short(usage.Input, droppedShare, r.proven)
+	asLowAsUsual := r.undercount > 0 && !short(usage.Input, suspectShare*r.undercount, r.Call.Estimate)
+	return short(usage.Input, suspectShare, r.tokens) && !asLowAsUsual
 }
 
 func (c *clipping) alarming() bool {

@@ -31,7 +31,9 @@ type Rendered struct {
 	// What a provider is sure to count: these texts, of about so many tokens.
 	texts  []string
 	tokens int
-	proven int // the most tokens that it had been seen to read of a request
+	// These are what was known of its clipping when the request was made.
+	proven     int
+	undercount float64
 
 	byRule       bool
 	instructions []string // our own words in the request
@@ -50,7 +52,7 @@ func (r *Renderer) Render(job Job) Rendered {
 			Replay: r.Replays(job), Cap: job.Cap, Ceiling: r.provider.limits.Ceiling(job.Cap),
 			Unread: r.unread(job), Family: r.summaries.family, Key: r.summaries.key(job.Purpose, covered),
 		},
-		proven: r.provider.clipping.proven,
+		proven: r.provider.clipping.proven, undercount: r.provider.clipping.undercount,
 		byRule: r.config.Route.Promptless, instructions: []string{systemPrompt, r.prompts.place(job), r.prompts.directive(job)},
 	}
 	for _, s := range job.Inputs {
