@@ -112,10 +112,11 @@ func (c *compaction) decodeWithoutLast(item jsontree.Value) (history.Message, er
 }
 
 // takesNotes reports whether the reply may be a brief one with the notes after it. Another
-// client may parse its reply, and an encrypted one cannot be added to. An earlier
-// summary in the instruction is in no notes, so the reply has to carry it in full.
+// client may parse its reply, and an encrypted one cannot be added to. And no notes know
+// of what the instruction holds beside the agent's usual words: the user's own wishes for
+// this summary, or an earlier summary.
 func (c *compaction) takesNotes() bool {
-	return c.agent != other && c.instruction != "" && c.trigger == nil && previousSummary(c.instruction) == nil
+	return c.agent != other && c.instruction != "" && c.trigger == nil && !c.agent.customised(c.instruction) && previousSummary(c.instruction) == nil
 }
 
 // size returns the size of the request, as far as summarising could lessen it.

@@ -17,7 +17,8 @@ func TestAnAgentGetsTheNotesAfterABriefReply(t *testing.T) {
 			_, notes, _ := strings.Cut(first.reply.Text, checkpoint.NotesPreface)
 			notes, _, _ = strings.Cut(notes, "<pinned-")
 			facts, words := len(factsIn(notes)), mockprovider.Words(r.calls(marker.PurposeFinal)[0].Text)
-			if name == "any other" && (facts > 0 || words > 0) || name != "any other" && (facts != q.facts || words == 0) {
+			full := name == "any other" || name == "codex by header" // whose instruction is not Codex's own
+			if full && (facts > 0 || words > 0) || !full && (facts != q.facts || words == 0) {
 				t.Errorf("the notes hold %d of %d facts, and the reply was allowed %d words", facts, q.facts, words)
 			}
 			if again := r.send(q); len(r.calls(marker.PurposeFinal)) != 1 || !strings.Contains(again.reply.Text, notes) {
@@ -27,11 +28,17 @@ func TestAnAgentGetsTheNotesAfterABriefReply(t *testing.T) {
 	}
 }
 
-func TestAReplyThatMustCarryAnEarlierSummaryIsNotCutShort(t *testing.T) {
-	r := start(t, setup{})
-	q := agents["pi"](mockprovider.OpenAI, large, "<previous-summary>\nThe parser is ported.\n</previous-summary>\n\n"+instruction)
-	r.send(q).summarised(t, q)
-	if final := r.calls(marker.PurposeFinal)[0]; mockprovider.Words(final.Text) > 0 {
-		t.Errorf("the last call was %s", final.Text)
+func TestAReplyIsNotCutShortIfItsInstructionHoldsMoreThanUsual(t *testing.T) {
+	for words, name := range map[string]string{
+		"<previous-summary>\nThe parser is ported.\n</previous-summary>\n\n" + instruction: "pi",
+		instruction + "\n\nAdditional focus: keep the whole schema":                        "pi",
+		instruction + "\n\nAdditional Instructions:\nkeep the whole schema":                "claude",
+	} {
+		r, q := start(t, setup{}), agents[name](mockprovider.OpenAI, large, words)
+		a := r.send(q)
+		a.summarised(t, q)
+		if mockprovider.Words(r.calls(marker.PurposeFinal)[0].Text) > 0 || strings.Contains(a.reply.Text, checkpoint.NotesPreface) {
+			t.Errorf("%q got %s", words, a.reply.Text)
+		}
 	}
 }

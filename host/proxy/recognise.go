@@ -45,6 +45,20 @@ var openings = map[agent]string{
 // piOpening starts the system prompt of pi's compactions.
 const piOpening = "You are a context summarization assistant"
 
+// customised reports whether an agent's instruction has words of the user's, such as those after /compact.
+func (a agent) customised(instruction string) bool {
+	switch a {
+	case claude:
+		return strings.Contains(instruction, "\nAdditional Instructions:")
+	case pi:
+		return strings.Contains(instruction, "\nAdditional focus:")
+	case codex: // its compact_prompt takes the place of the whole
+		return !strings.HasPrefix(instruction, openings[codex])
+	default:
+		return false
+	}
+}
+
 // recognise returns whose compaction a request is, or "" if it is none.
 func recognise(header http.Header, body body) agent {
 	if agent := announced(header); agent != "" && agent != other {

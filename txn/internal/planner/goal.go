@@ -86,7 +86,7 @@ func (t replyTarget) choose() (int, bool, error) { return t.count(), true, nil }
 func (t replyTarget) refit(int) int              { return t.count() }
 func (t replyTarget) ends() (int, int)           { return t.count(), t.count() }
 
-// holds leaves room beside the notes for the answer itself, and for the pins.
+// holds lets notes that are kept take half of the room, as the answer and the pins come with them.
 func (t replyTarget) holds(s span, tokens int) bool { return tokens <= min(t.room/2, s.tokens()/3) }
 
 func (t replyTarget) summaryRoom(s span) int {

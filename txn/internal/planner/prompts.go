@@ -27,7 +27,7 @@ const (
 		"Constraints, Decisions, Work done, Errors and fixes, Current state, Next step. Later facts replace earlier ones."
 
 	brevity = "The notes on each part will be put after your answer word for word, so do not repeat their detail. Keep the form that " +
-		"is asked for, but give only the goal, the current state and the next step. Use at most %d words, whatever length is asked for."
+		"is asked for, but give only the goal, a line on each part, the current state and the next step. Use at most %d words."
 
 	insistence = " Your last reply was not a summary. Name things from every part of the record, in its own words."
 

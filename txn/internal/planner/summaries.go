@@ -75,7 +75,10 @@ func (s *Summaries) key(purpose marker.Purpose, r history.Range) history.Digest 
 		s.prompts.dialogue.setting(r.From, maxQuoteBytes),
 	}
 	if what.final && s.final.key != "" {
-		fields = append(fields, s.final.key, strconv.FormatBool(s.final.keepsNotes))
+		fields = append(fields, s.final.key)
+	}
+	if what.final && s.final.keepsNotes {
+		fields = append(fields, brevity)
 	}
 	for _, digest := range s.material.digests[r.From.Message:messagesEnd(r)] {
 		fields = append(fields, string(digest[:]))
