@@ -164,10 +164,12 @@ func (p *process) reply(req txn.Request, kind string) (txn.Reply, error) {
 		p.model.Forget()
 	}
 	cited := cite(facts, req)
-	if v.clips && kind != "dropped" && kind != "capped" && !p.run.Route.Promptless && !skipsStart(req) {
+	// A server that clips does so always, or one reply would prove that it does not.
+	if showsByCount := spoiled && (kind == "dropped" || kind == "capped"); v.clips && !showsByCount && !p.run.Route.Promptless {
 		if share := clipTokens / float64(max(1, bytes/4)); share < 1 {
 			facts = model.FactsIn(req, share)
-			cited, spoiled = " "+strings.Join(facts, " "), spoiled || share < 0.42 && len(facts) > 2*manyFacts && p.Summarizer == nil // less would not show
+			noticeable := share < 0.42 && len(facts) > 2*manyFacts && p.Summarizer == nil && !skipsStart(req)
+			cited, spoiled = " "+strings.Join(facts, " "), spoiled || noticeable
 			p.model.Forget()
 		}
 		usage = nil
