@@ -160,16 +160,12 @@ const NotesPreface = "Notes on each part of the conversation, in order. Where th
 var frameLine = regexp.MustCompile(`^(?:</?[a-z-]+>|## Messages #.*|\(\d+ more .*\))\n?$`)
 
 // Content returns what a summary of a checkpoint, or of a piece of one, can be judged
-// against. That lacks the sentences which every checkpoint has. And the pins are moved
-// to near the end of its own summary: to draw on that summary alone is right, however
-// long the pins are, but to draw only on its last lines is to carry on from it.
-func Content(text string) string {
-	pins, summary, _ := strings.Cut(text, "\n"+summaryOpen+"\n")
-	summary, pins = withoutFrame(summary), withoutFrame(pins)
-	const leastEnding = 256
-	ending := max(len(summary)/6, min(len(summary)/2, leastEnding))
-	at := strings.LastIndexAny(summary[:len(summary)-ending], " \n") + 1
-	return summary[:at] + "\n" + pins + "\n" + summary[at:]
+// against: its pins and the rest, without the sentences that every checkpoint has.
+func Content(text string) (pins, rest string) {
+	if pins, summary, found := strings.Cut(text, "\n"+summaryOpen+"\n"); found {
+		return withoutFrame(pins), withoutFrame(summary)
+	}
+	return "", withoutFrame(text)
 }
 
 func withoutFrame(text string) string {

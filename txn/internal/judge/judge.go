@@ -45,6 +45,9 @@ type Case struct {
 	Reply        string
 	Material     []string // what was to be summarised, in order
 	Instructions []string // the rest of the request
+	// Pinned is how many bytes of the material are the pins of an earlier checkpoint. They do
+	// not lengthen its ending, or that could take in all of the summary that follows them.
+	Pinned int
 }
 
 // A Verdict says what a reply is.
@@ -63,7 +66,7 @@ func Judge(c Case) Verdict {
 	if m.bytes < placeBytes {
 		return Summary // it is too short to have left a trace, or to be much of a loss
 	}
-	endingFrom := m.bytes - min(m.bytes/6, endingBytes)
+	endingFrom := m.bytes - min(max(m.bytes-c.Pinned, placeBytes)/6, endingBytes)
 	ending, earlier := m.between(endingFrom, m.bytes), m.between(0, endingFrom)
 	ending.search(g, func(t *term, _ int) bool {
 		t.inEnding = true

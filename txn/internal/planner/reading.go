@@ -24,7 +24,8 @@ func (r Rendered) Read(reply string, usage *marker.Usage) (reading Reading) {
 	if r.byRule && checkpoint.IsRecord(reply) {
 		return reading
 	}
-	c := judge.Case{Reply: reply, Material: textsOf(r.Request.Summaries, r.Request.Messages, checkpoint.Content), Instructions: r.instructions}
+	c := caseOf(reply, r.Request.Summaries, r.Request.Messages)
+	c.Instructions = r.instructions
 	reading.Verdict = judge.Judge(c)
 	reading.byCharacters = usage != nil && short(usage.Input, suspectShare, r.tokens) && r.countedByCharacters(usage.Input)
 	if r.mayBeClipped(usage) {
@@ -39,7 +40,18 @@ func (r Rendered) Read(reply string, usage *marker.Usage) (reading Reading) {
 // isSummaryOf reports whether a stored text is a summary of a range of the history.
 func (p *Planner) isSummaryOf(r history.Range, text string) bool {
 	return p.config.Route.Promptless && checkpoint.IsRecord(text) ||
-		judge.Judge(judge.Case{Reply: text, Material: textsOf(nil, p.span.measured.Slice(r), checkpoint.Content)}) != judge.Unrelated
+		judge.Judge(caseOf(text, nil, p.span.measured.Slice(r))) != judge.Unrelated
+}
+
+// caseOf returns a reply to summaries and the messages after them, as the judge takes it.
+func caseOf(reply string, summaries []string, messages []history.Message) judge.Case {
+	c := judge.Case{Reply: reply}
+	c.Material = textsOf(summaries, messages, func(text string) string {
+		pins, rest := checkpoint.Content(text)
+		c.Pinned += len(pins)
+		return pins + "\n" + rest
+	})
+	return c
 }
 
 // textsOf returns what a model reads of summaries and the messages after them, with
