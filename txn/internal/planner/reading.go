@@ -31,7 +31,7 @@ func (r Rendered) Read(reply string, usage *marker.Usage) (reading Reading) {
 	if r.mayBeClipped(usage) {
 		c.Material = textsOf(r.Request.Summaries, r.Request.Messages, func(asSent string) string { return asSent })
 		reading.reach = judge.ReachOf(c)
-		text := float64(r.tokens) / float64(max(r.tokens, r.Call.Estimate)) // images take tokens, and show no reach
+		text := min(1, float64(r.tokens+r.reasoning)/float64(r.Call.Estimate)) // images take tokens, and show no reach
 		reading.Reached = int(reading.reach.Share * text * float64(r.Call.Input.Tokens))
 	}
 	return reading

@@ -31,6 +31,8 @@ type Rendered struct {
 	// What a provider is sure to count: these texts, of about so many tokens.
 	texts  []string
 	tokens int
+	// reasoning is the tokens of old reasoning in a replay, which it may count or not.
+	reasoning int
 	// These are what was known of its clipping when the request was made.
 	proven     int
 	undercount float64
@@ -204,8 +206,11 @@ func (r *Renderer) renderReplay(job Job, out *Rendered) guard.Size {
 	// Providers leave out of their count old reasoning, and all before a summary of their own.
 	_, throughSummary := replay.Superseded()
 	for piece, part := range r.span.measured.Pieces(transcript.Messages(from+max(0, throughSummary-1), to)) {
-		if part.Kind != history.Reasoning && part.Kind != history.SealedReasoning {
-			out.texts, out.tokens = append(out.texts, part.Text), out.tokens+r.span.measured.Part(piece.Message, piece.Part).Tokens()
+		tokens := r.span.measured.Part(piece.Message, piece.Part).Tokens()
+		if part.Kind == history.Reasoning || part.Kind == history.SealedReasoning {
+			out.reasoning += tokens
+		} else {
+			out.texts, out.tokens = append(out.texts, part.Text), out.tokens+tokens
 		}
 	}
 	return size.Plus(r.span.head).Plus(r.span.replaySize(from, to)).Plus(r.prompts.weigh(opening + out.Request.Prompt))
