@@ -120,6 +120,9 @@ func (m *Model) Appended(added []history.Message, now history.History) {
 	m.become(slices.Concat(m.History.Messages, added), now, "an append")
 	if at := len(now.Messages) - len(added); len(added) > 0 && at >= 0 && !cuttable(now, at) {
 		m.regrouped = true
+		if !paired(now) { // that unit may await a result, and then no span can reach the end of the summary
+			m.Forget()
+		}
 	}
 }
 

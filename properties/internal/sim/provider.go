@@ -153,6 +153,9 @@ func (p *process) reply(req txn.Request, kind string) (txn.Reply, error) {
 	case "dropped":
 		if spoiled = req.Replay == nil && bytes > 1000 && req.Prompt != ""; spoiled { // less would not show
 			usage.Input /= 5
+			if v.verbose {
+				p.model.Forget() // as after an overflow
+			}
 		}
 	case "thinks":
 		thinking = "<think>Where do I start?</think>\n"
