@@ -69,6 +69,9 @@ type Plan struct {
 	Effect  Effect `json:"effect,omitzero"`
 	// Refusals is how many calls may be turned away unread, as for their rate, beside the Budget.
 	Refusals int `json:"refusals,omitzero"`
+	// FirstSpan is set if the same compaction has opened a transaction before, and
+	// is the SpanMessages of its first. The span may have grown since.
+	FirstSpan int `json:"first_span,omitzero"`
 	// BuildsOn is the hash of the last marker that settled a call in its family.
 	// It may have reused the summary of that one, or of any before it.
 	BuildsOn history.Digest `json:"builds_on,omitzero"`

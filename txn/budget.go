@@ -1,6 +1,8 @@
 package txn
 
 import (
+	"cmp"
+
 	"github.com/compactx/compactx/diag"
 	"github.com/compactx/compactx/guard"
 	"github.com/compactx/compactx/internal/term"
@@ -76,6 +78,7 @@ func (d *draft) sequel(failure error) bool {
 	if diag.CodeOf(failure) != diag.CallLimit || d.refusal != nil || !d.outgrown() {
 		return false
 	}
+	d.plan.FirstSpan = cmp.Or(d.plan.FirstSpan, d.plan.SpanMessages)
 	d.begin()
 	d.describe()
 	return d.refusal == nil

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -123,5 +124,5 @@ func (e *earlierCalls) SpanMessages(call marker.Call) (int, error) {
 	if len(ends) == 0 || ends[0].Plan == nil {
 		return guard.Unlimited, err
 	}
-	return ends[0].Plan.SpanMessages, err
+	return cmp.Or(ends[0].Plan.FirstSpan, ends[0].Plan.SpanMessages), err
 }

@@ -14,7 +14,7 @@ import (
 type Journal interface {
 	// Text returns the call's summary, or "" if that has been purged.
 	Text(marker.Call) (string, error)
-	// SpanMessages returns the span that the call's transaction set out with.
+	// SpanMessages returns the span that the call's compaction set out with.
 	SpanMessages(marker.Call) (int, error)
 }
 
@@ -65,7 +65,7 @@ func (p *Planner) summarises(call marker.Call) bool {
 }
 
 // follow lengthens the span to take in a summary that ends past it, if that
-// summary's transaction began with no longer a span than ours. It must then have
+// summary's compaction began with no longer a span than ours. It must then have
 // grown its span because of a provider's refusal, and we would only pay to be
 // told the same.
 func (p *Planner) follow(call marker.Call, journal Journal) error {
