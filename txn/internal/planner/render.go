@@ -205,6 +205,9 @@ func (r *Renderer) renderReplay(job Job, out *Rendered) guard.Size {
 
 	// Providers leave out of their count old reasoning, and all before a summary of their own.
 	_, throughSummary := replay.Superseded()
+	if throughSummary == 0 {
+		out.texts, out.tokens = slices.Clone(out.Request.Summaries), size.Tokens
+	}
 	for piece, part := range r.span.measured.Pieces(transcript.Messages(from+max(0, throughSummary-1), to)) {
 		tokens := r.span.measured.Part(piece.Message, piece.Part).Tokens()
 		if part.Kind == history.Reasoning || part.Kind == history.SealedReasoning {
