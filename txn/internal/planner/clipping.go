@@ -95,7 +95,11 @@ func (c *clipping) conclude() {
 // spoils reports whether a reply is now known to have been made from part of its
 // input, given the size of its request and the provider's count of that.
 func (c *clipping) spoils(sent, counted int) bool {
-	return slices.Contains(c.counts, counted) || counted == 0 && c.limit > 0 && sent > c.limit
+	if counted == 0 {
+		return c.limit > 0 && sent > c.limit
+	}
+	// A small count may be that of a clipped request by chance.
+	return slices.Contains(c.counts, counted) && (counted >= smallestWindow || short(counted, 1, sent))
 }
 
 // shows reports whether a reply shows that its request was clipped.
@@ -110,13 +114,15 @@ func (c *clipping) shows(sent Rendered, counted int, reading Reading) bool {
 	c.expected[counted] = now
 	resized := earlier > 0 && 50*max(now-earlier, earlier-now) > now
 	switch {
+	case c.spoils(sent.Call.Input.Tokens, counted):
+		return true // or its summary would be taken, discarded and asked for again
 	case reading.byCharacters && !resized && counted%1000 != 0 && counted%1024 != 0:
 		return false
 	case short(counted, droppedShare, sent.leastCount()) && !reading.byCharacters:
 		return true
 	case counted < smallestWindow:
 		return false // small counts are alike by chance
-	case bits.OnesCount(uint(counted)) == 1 || slices.Contains(c.counts, counted):
+	case bits.OnesCount(uint(counted)) == 1:
 		return true // an honest count is so once in thousands of calls
 	case resized || counted%1024 == 0 || counted%1000 == 0:
 		return short(counted, 1, max(now, earlier))
