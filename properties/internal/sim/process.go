@@ -143,6 +143,9 @@ func (p *process) exit() {
 		code := diag.CodeOf(p.failure)
 		p.Codes[code]++
 		outcome = "the error " + string(code)
+		if code == diag.IndivisibleUnit && p.provider.verbose {
+			p.model.Forget() // a fold cannot go on from a summary that leaves no room for the next unit
+		}
 	} else if outcome == "" {
 		outcome = "nothing to do"
 	}
