@@ -70,7 +70,7 @@ func clears(proven, reached int) bool { return proven > reached*5/4 }
 // clipped. It could not if the server is known to read that far, or to count that low.
 func (r Rendered) mayBeClipped(usage *marker.Usage) bool {
 	switch {
-	case r.byRule || r.tokens <= 2*leastReach:
+	case r.byRule || r.tokens+r.reasoning <= 2*leastReach:
 		return false
 	case usage == nil || usage.Input == 0:
 		return !clears(r.proven, int(confinedShare*float64(r.Call.Input.Tokens)))
