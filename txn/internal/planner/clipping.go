@@ -139,22 +139,26 @@ func short(counted int, share float64, expected int) bool {
 
 // leastCount returns the least that providers count for a request: about what
 // o200k does, or a token for every four bytes.
-func (r Rendered) leastCount() int {
-	bytes := 0
+func (r Rendered) leastCount() int { return min(r.tokens, r.bytes()/4) }
+
+func (r Rendered) bytes() (total int) {
 	for _, text := range r.texts {
-		bytes += len(text)
+		total += len(text)
 	}
-	return min(r.tokens, bytes/4)
+	return total
 }
 
 // countedByCharacters reports whether a count is that of a relay which takes
 // every four characters of the request for a token. Outside ASCII that is far
 // too few, and yet nothing was dropped.
 func (r Rendered) countedByCharacters(counted int) bool {
+	most := func(runes int) int { return runes/4 + runes/40 + 2*tokens.TemplateTokens }
+	if counted > most(r.bytes()) {
+		return false // there is no need to count them
+	}
 	runes := 0
 	for _, text := range r.texts {
 		runes += utf8.RuneCountInString(text)
 	}
-	envelope := counted - runes/4
-	return 0 <= envelope && envelope <= runes/40+2*tokens.TemplateTokens
+	return runes/4 <= counted && counted <= most(runes)
 }
