@@ -176,9 +176,24 @@ func (m *Model) checkRead(t *transaction) {
 }
 
 // FactsIn returns the facts in the last share of what a request asks to have summarised.
-func FactsIn(req txn.Request, share float64) (facts []string) {
+func FactsIn(req txn.Request, share float64) []string {
 	text := strings.Join(req.Summaries, " ") + readable(req.Messages, false)
-	for _, fact := range author.Facts(text[len(text)-int(share*float64(len(text))):]) {
+	return factsOf(text[len(text)-int(share*float64(len(text))):])
+}
+
+// ClosingFacts returns the facts where that leaves off: in its last tenth, or about its
+// last line. The pins of a checkpoint are not part of the story, so they add nothing to that tenth.
+func ClosingFacts(req txn.Request) []string {
+	const lineBytes = 48
+	text := strings.Join(req.Summaries, " ") + readable(req.Messages, false)
+	if _, story, pinned := strings.Cut(text, "\n<summary>\n"); pinned {
+		text = story
+	}
+	return factsOf(text[max(0, len(text)-max(len(text)/10, lineBytes)):])
+}
+
+func factsOf(text string) (facts []string) {
+	for _, fact := range author.Facts(text) {
 		facts = append(facts, author.Fact(fact))
 	}
 	return facts

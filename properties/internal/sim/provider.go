@@ -135,7 +135,7 @@ func (p *process) reply(req txn.Request, kind string) (txn.Reply, error) {
 	facts := model.FactsIn(req, 1)
 	if text, found := NonSummaries[kind]; found && len(facts) >= manyFacts && req.Prompt != "" {
 		_, directive, _ := strings.Cut(req.Prompt, "The record ends here.")
-		last := model.FactsIn(req, 0.1)
+		last := model.ClosingFacts(req)
 		text = strings.NewReplacer("FACTS", strings.Join(last[max(0, len(last)-2):], " and "), "DIRECTIVE", directive).Replace(text)
 		return txn.Reply{Text: text, Finish: marker.FinishStop, Usage: usage}, nil
 	}
