@@ -100,8 +100,12 @@ func simulate(t *testing.T, policy host.Policy) {
 			if req.Refusal != nil {
 				t.Errorf("the provider refused a request for %s: %v", req.Model, req.Refusal)
 			} else if req.Model == "mock" {
-				for _, name := range serial.FindAllString(req.Text, -1) {
+				names := serial.FindAllString(req.Text, -1)
+				for i, name := range names {
 					summarised.Store(name, true)
+					if i%(len(names)/8+1) == 0 { // or a merge might quote nothing but the padding below
+						reply.Text += " " + name
+					}
 				}
 				reply.Text += words(800)
 			}
